@@ -1,0 +1,1 @@
+//! Runs access logs through Tidegate rules.
