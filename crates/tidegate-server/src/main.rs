@@ -1,3 +1,19 @@
-//! Tidegate.
+//! The `tidegate` binary: a rate-limiting gateway and decision service.
 
-fn main() {}
+mod admin;
+mod check;
+mod cli;
+mod dashboard;
+mod envoy;
+mod gateway;
+mod metrics;
+mod serve;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    cli::run()
+}

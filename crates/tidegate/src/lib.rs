@@ -1,1 +1,13 @@
-//! Tidegate.
+//! A rate limiter that counts in process or across a fleet on Redis.
+
+#[cfg(feature = "config")]
+pub mod config;
+pub mod control;
+#[cfg(feature = "http")]
+pub mod http;
+pub mod insight;
+#[cfg(feature = "jwt")]
+pub mod jwt;
+#[cfg(feature = "redis")]
+pub mod redis;
+pub mod settings;

@@ -1,0 +1,1 @@
+//! The circuit breaker in front of each store shard.

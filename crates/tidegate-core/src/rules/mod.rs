@@ -1,0 +1,1 @@
+//! Rules: which requests they cover, and whom they count.

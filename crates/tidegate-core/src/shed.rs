@@ -1,0 +1,1 @@
+//! Load shedding by priority.

@@ -1,0 +1,1 @@
+//! The heaviest items of a stream, in bounded memory.

@@ -1,0 +1,1 @@
+//! The decision API and forward auth.

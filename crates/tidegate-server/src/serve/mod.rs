@@ -1,0 +1,1 @@
+//! Runs the server: workers, listeners, reloading and draining.

@@ -1,0 +1,4 @@
+//! The rules file.
+
+pub mod envoy;
+pub mod serving;

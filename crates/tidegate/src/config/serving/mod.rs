@@ -1,0 +1,1 @@
+//! The parts of the file that only the server reads: listeners, upstreams and shedding.

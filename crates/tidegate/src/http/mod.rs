@@ -1,0 +1,1 @@
+//! Decisions as HTTP responses, and the tower layers.

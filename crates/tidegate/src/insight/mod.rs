@@ -1,0 +1,1 @@
+//! Who is sending the most, and who is being refused.

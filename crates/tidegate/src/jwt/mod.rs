@@ -1,0 +1,1 @@
+//! Verifies bearer tokens, so that rules can use their claims.

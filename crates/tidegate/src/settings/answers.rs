@@ -1,0 +1,1 @@
+//! How decisions are worded to clients.

@@ -1,0 +1,4 @@
+//! What a limiter is built from.
+
+pub mod answers;
+pub mod store;

@@ -1,0 +1,1 @@
+//! Where a shared store is, and how to reach it.
