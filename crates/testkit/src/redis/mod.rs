@@ -1,0 +1,1 @@
+//! Redis servers: one alone, a cluster, and a primary watched by Sentinel.
