@@ -11,3 +11,6 @@ pub mod jwt;
 #[cfg(feature = "redis")]
 pub mod redis;
 pub mod settings;
+pub mod store;
+
+pub use tidegate_core::{Algorithm, ClientId, CounterId, Digester, Timestamp, rules};

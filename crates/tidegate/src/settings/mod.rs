@@ -1,4 +1,7 @@
 //! What a limiter is built from.
 
 pub mod answers;
+mod secret;
 pub mod store;
+
+pub use self::secret::Secret;
