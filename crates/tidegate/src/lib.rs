@@ -13,4 +13,4 @@ pub mod redis;
 pub mod settings;
 pub mod store;
 
-pub use tidegate_core::{Algorithm, ClientId, CounterId, Digester, Timestamp, rules};
+pub use tidegate_core::{Algorithm, ClientId, CounterId, Digester, Timestamp, envoy, rules};
