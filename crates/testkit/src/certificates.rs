@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -61,7 +62,9 @@ impl Certificates {
     pub fn server_config(&self) -> ServerConfig {
         let chain = vec![CertificateDer::from_pem_file(&self.cert).expect("our own PEM")];
         let key = PrivateKeyDer::from_pem_file(&self.key).expect("our own PEM");
-        let mut config = ServerConfig::builder()
+        let mut config = ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()
+            .expect("the default versions")
             .with_no_client_auth()
             .with_single_cert(chain, key)
             .expect("our own certificate");
@@ -71,5 +74,9 @@ impl Certificates {
 }
 
 pub(crate) fn trusting(roots: RootCertStore) -> ClientConfig {
-    ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()
+    ClientConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()
+        .expect("the default versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth()
 }
