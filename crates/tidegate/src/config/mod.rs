@@ -2,3 +2,5 @@
 
 pub mod envoy;
 pub mod serving;
+
+pub use tidegate_core::rules::de;
