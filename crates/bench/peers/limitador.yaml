@@ -1,0 +1,5 @@
+- namespace: bench
+  max_value: $limit
+  seconds: $window
+  conditions: []
+  variables: ["descriptors[0].user"]

@@ -1,0 +1,4 @@
+  - { name: per-address, key: ip, limit: 1000000000/minute }
+  - { name: orders, match: { method: GET, path: /v1/orders/** }, key: header.x-api-key, limit: 100000000/minute, algorithm: sliding_window }
+  - { name: monthly, match: { path: /v1/** }, except: { path: /v1/health }, key: header.x-api-key, quota: 1000000000/month }
+  - { name: in-flight, key: header.x-api-key, concurrent: 100 }
