@@ -1,8 +1,10 @@
 //! Rate-limiting algorithms, rules and state machines, free of I/O and clocks.
 
+pub mod backlog;
 pub mod breaker;
 mod digest;
 pub mod envoy;
+pub mod lease;
 pub mod meter;
 pub mod op;
 pub mod rules;

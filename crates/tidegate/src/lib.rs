@@ -1,5 +1,6 @@
 //! A rate limiter that counts in process or across a fleet on Redis.
 
+mod clock;
 #[cfg(feature = "config")]
 pub mod config;
 pub mod control;
@@ -13,4 +14,5 @@ pub mod redis;
 pub mod settings;
 pub mod store;
 
+pub use self::clock::Clock;
 pub use tidegate_core::{Algorithm, ClientId, CounterId, Digester, Timestamp, envoy, rules};

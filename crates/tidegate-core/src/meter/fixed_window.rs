@@ -1,3 +1,5 @@
+use serde::{Deserialize, Serialize};
+
 use super::{Counter, Gauge, add_units};
 use crate::time::Timestamp;
 
@@ -5,7 +7,7 @@ use crate::time::Timestamp;
 ///
 /// Calendar periods differ in length, so a quota describes the two that meet at the boundary
 /// nearest to now. The store's clock then picks between them, whatever the node's clock says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FixedWindow {
     /// Units per window.
     pub limit: u64,

@@ -1,8 +1,10 @@
+use serde::{Deserialize, Serialize};
+
 use super::{Counter, Gauge, TokenBucket, mul_div};
 use crate::time::Timestamp;
 
 /// A queue that drains at `limit` units per `window`. A request leaves when all before it have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LeakyBucket {
     /// Units released per window, and the largest cost.
     pub limit: u64,

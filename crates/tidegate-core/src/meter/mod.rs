@@ -29,6 +29,7 @@ pub const MAX_WAIT: u64 = 50 * 365 * 86_400 * SECOND;
 
 /// How a rate is enforced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Algorithm {
     /// Starts full at the burst, and refills continuously.
@@ -87,7 +88,7 @@ impl fmt::Display for Algorithm {
 }
 
 /// A way of counting, with its numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Meter {
     /// See [`TokenBucket`].
     TokenBucket(TokenBucket),
@@ -107,6 +108,57 @@ pub enum Meter {
         /// How long the latest number is remembered.
         lifetime: u64,
     },
+}
+
+impl Meter {
+    /// The units per window, or the slots.
+    #[inline]
+    pub fn limit(&self) -> u64 {
+        match *self {
+            Self::TokenBucket(TokenBucket { limit, .. })
+            | Self::LeakyBucket(LeakyBucket { limit, .. })
+            | Self::FixedWindow(FixedWindow { limit, .. })
+            | Self::SlidingWindow(SlidingWindow { limit, .. })
+            | Self::SlidingLog(SlidingLog { limit, .. })
+            | Self::Semaphore(Semaphore { limit, .. }) => limit,
+            Self::Once { .. } => 1,
+        }
+    }
+
+    /// The most that can be spent at once: a token bucket's burst, and any other meter's limit.
+    #[inline]
+    pub fn size(&self) -> u64 {
+        if let Self::TokenBucket(bucket) = self { bucket.size() } else { self.limit() }
+    }
+
+    /// The window in microseconds, if it has one.
+    #[inline]
+    pub fn window(&self) -> Option<u64> {
+        match *self {
+            Self::TokenBucket(TokenBucket { window, .. })
+            | Self::LeakyBucket(LeakyBucket { window, .. })
+            | Self::FixedWindow(FixedWindow { window, .. })
+            | Self::SlidingWindow(SlidingWindow { window, .. })
+            | Self::SlidingLog(SlidingLog { window, .. }) => Some(window),
+            Self::Semaphore(_) | Self::Once { .. } => None,
+        }
+    }
+
+    /// The start and end of the window that a charge made at `time` belongs to, if charges do.
+    pub fn period(&self, time: Timestamp) -> Option<(Timestamp, Timestamp)> {
+        match *self {
+            Self::FixedWindow(fixed) => Some(fixed.bounds(time)),
+            Self::SlidingWindow(SlidingWindow { limit, window }) => {
+                Some(FixedWindow::aligned(limit, window).bounds(time))
+            }
+            _ => None,
+        }
+    }
+
+    /// The units that come back in so many microseconds, at the average rate.
+    pub fn refill(&self, elapsed: u64) -> u64 {
+        self.window().map_or(0, |window| mul_div(elapsed, self.limit(), 0, window).0)
+    }
 }
 
 /// The state of every meter that needs only two numbers.
@@ -187,7 +239,7 @@ fn add_units(used: u64, units: i64) -> u64 {
 
 /// The quotient and remainder of `(a * b + plus) / divisor`, the quotient saturating.
 #[inline]
-fn mul_div(a: u64, b: u64, plus: u64, divisor: u64) -> (u64, u64) {
+pub(crate) fn mul_div(a: u64, b: u64, plus: u64, divisor: u64) -> (u64, u64) {
     let dividend = u128::from(a) * u128::from(b) + u128::from(plus);
     match u64::try_from(dividend) {
         // Dividing is the slowest step of a decision, and 128 bits are several times slower still.

@@ -1,10 +1,12 @@
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Counter, Gauge, MAX_UNITS, Tally};
 use crate::time::Timestamp;
 
 /// Admits `limit` units in any span of `window`, exactly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SlidingLog {
     /// Units per window.
     pub limit: u64,
@@ -38,16 +40,19 @@ impl Log {
         self.at = self.at.max(at);
     }
 
-    fn refund(&mut self, charged_at: Timestamp, units: u64) {
-        let Ok(index) = self.entries.binary_search_by_key(&charged_at, |&(at, _)| at) else {
-            return;
-        };
-        let held = &mut self.entries[index].1;
-        let units = units.min(*held);
-        *held -= units;
-        self.total -= units;
-        if *held == 0 {
-            self.entries.remove(index);
+    /// Takes units off the newest entries that are not later than `charged_at`.
+    fn refund(&mut self, charged_at: Timestamp, mut units: u64) {
+        let mut end = self.entries.partition_point(|&(at, _)| at <= charged_at);
+        while units > 0 && end > 0 {
+            end -= 1;
+            let held = &mut self.entries[end].1;
+            let refunded = units.min(*held);
+            *held -= refunded;
+            self.total -= refunded;
+            units -= refunded;
+            if *held == 0 {
+                self.entries.remove(end);
+            }
         }
     }
 }

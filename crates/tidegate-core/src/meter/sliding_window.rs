@@ -1,9 +1,11 @@
+use serde::{Deserialize, Serialize};
+
 use super::{Counter, Gauge, add_units, mul_div};
 use crate::time::Timestamp;
 
 /// Admits while this window's count, plus the previous one's times the part of it that is still
 /// in range, stays within `limit`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SlidingWindow {
     /// Units per window.
     pub limit: u64,

@@ -1,9 +1,11 @@
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::{SECOND, Timestamp};
 
 /// Admits `limit` holders at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Semaphore {
     /// Slots.
     pub limit: u64,
@@ -68,6 +70,9 @@ impl Slots {
         if self.held.remove(&id).is_none() {
             self.released.insert(id, until);
             self.note_expiry(until);
+        }
+        if self.held.is_empty() {
+            self.last_expiry = self.released.values().copied().max().unwrap_or_default();
         }
     }
 

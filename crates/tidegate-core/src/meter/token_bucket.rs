@@ -1,8 +1,10 @@
+use serde::{Deserialize, Serialize};
+
 use super::{Counter, Gauge, MAX_WAIT, add_units, mul_div};
 use crate::time::Timestamp;
 
 /// Holds up to `burst` units, and regains `limit` of them per `window`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TokenBucket {
     /// Units regained per window.
     pub limit: u64,

@@ -97,7 +97,7 @@ fn take<G: Gauge>(
         };
     }
 
-    if reply.fits && admitted && cost > 0 {
+    if reply.fits && admitted && (cost > 0 || take.lease.is_some()) {
         let release = if G::LENDS { at } else { at.plus_micros(shortfall) };
         if release > at {
             gauge.advance(tally, release);

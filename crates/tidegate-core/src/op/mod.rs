@@ -78,7 +78,7 @@ pub struct Take {
     pub binding: bool,
     /// Whether it is charged even when it, or its group, is refused.
     pub forced: bool,
-    /// Further units to lease, if it is charged.
+    /// Further units to lease, if it fits. With a cost of zero, it asks for a lease alone.
     pub lease: Option<LeaseRequest>,
     /// The id under which a semaphore holds the slot.
     pub slot: u64,
@@ -148,13 +148,26 @@ pub fn groups(ops: &[Op]) -> impl Iterator<Item = &[Op]> {
 /// Runs `ops` in order, and gives a reply for each.
 pub fn execute(ops: &[Op], states: &mut impl States, now: Timestamp, mut reply: impl FnMut(Reply)) {
     for group in groups(ops) {
-        let admitted = group.len() == 1
-            || group.iter().filter(|op| op.is_binding()).all(|op| {
-                states.update(op, now, |state| state.apply(&op.unforced(), now, false).fits)
-            });
-        for op in group {
-            reply(states.update(op, now, |state| state.apply(op, now, admitted)));
-        }
+        let apply =
+            |op: &Op, admitted| states.update(op, now, |state| state.apply(op, now, admitted));
+        execute_group(group, true, apply, &mut reply);
+    }
+}
+
+/// Runs one group through `apply`, which is [`State::apply`] on the operation's counter.
+/// A group that is not `welcome` has been refused elsewhere already.
+#[inline]
+pub fn execute_group(
+    group: &[Op],
+    welcome: bool,
+    mut apply: impl FnMut(&Op, bool) -> Reply,
+    mut reply: impl FnMut(Reply),
+) {
+    let mut binding = group.iter().filter(|op| op.is_binding());
+    let admitted =
+        welcome && (group.len() == 1 || binding.all(|op| apply(&op.unforced(), false).fits));
+    for op in group {
+        reply(apply(op, admitted));
     }
 }
 

@@ -1,5 +1,8 @@
 //! Where counters are kept: in this process, or in a store that a fleet shares.
 
+mod embedded;
 mod remote;
 
+pub(crate) use self::embedded::Embedded;
+pub use self::embedded::SavedCounter;
 pub use self::remote::{Answer, Call, Done, Health, Ops, Remote, Replies, ShardHealth, StoreError};

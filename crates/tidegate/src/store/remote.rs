@@ -69,6 +69,9 @@ pub enum StoreError {
     /// It may have run, so sending it again could charge twice.
     #[error("the store's reply did not arrive")]
     ReplyLost,
+    /// Nothing was charged, and [`Remote::shard_of`] has changed: split the call and submit it again.
+    #[error("the call's counters are on different shards")]
+    Regroup,
 }
 
 /// A store's state, and its work since the start.
