@@ -3,6 +3,8 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::rules::{Allowance, Rate};
+
 /// A limit in a descriptor tree. Counting is left to the rule that it names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Limit {
@@ -36,6 +38,12 @@ pub struct PerUnit {
     pub requests: u32,
     /// The window.
     pub unit: Unit,
+}
+
+impl From<PerUnit> for Allowance {
+    fn from(PerUnit { requests, unit }: PerUnit) -> Self {
+        Rate::new(requests.into(), unit.window()).expect("32 bits and a year are in range").into()
+    }
 }
 
 /// The windows that Envoy's protocol can name, with their numbers on the wire.
