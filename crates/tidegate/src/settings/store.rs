@@ -38,6 +38,8 @@ pub struct StoreConfig {
     pub timeout: Duration,
     /// What every key starts with.
     pub prefix: Prefix,
+    /// Whether one script call may use keys of several cluster slots, where the store allows it.
+    pub batch_across_slots: bool,
 }
 
 impl StoreConfig {

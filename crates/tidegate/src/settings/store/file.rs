@@ -35,6 +35,8 @@ struct StoreMap {
     sentinel_password: Option<Secret>,
     /// Certificates for a `rediss` URL.
     tls: Option<StoreTls>,
+    /// Set it to false behind a proxy that shards by a script's first key and ignores the rest.
+    batch_across_slots: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -87,6 +89,7 @@ impl StoreMap {
             tls: self.tls.or(url.tls),
             timeout: self.timeout.map_or(url.timeout, |Timeout(timeout)| timeout),
             prefix: self.prefix.unwrap_or(url.prefix),
+            batch_across_slots: self.batch_across_slots.unwrap_or(url.batch_across_slots),
             ..url
         })
     }
