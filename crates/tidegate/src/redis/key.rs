@@ -1,41 +1,92 @@
 //! Key names, and the cluster slots that they fall in.
 //!
-//! A counter's key is the prefix, the format version, then its id in base64url with braces around
-//! the first three characters: `tg:1{abc}defghijklmnop`. Those are the client's tag, so all of a
-//! client's counters share a slot. Nothing that a client sends reaches a key as text.
+//! A counter's key is the prefix, nine characters of its id, and three that are chosen to put it in
+//! its client's slot. Braces would do that too, but a key of over 14 bytes takes 16 more in memory.
+//! Nothing that a client sends reaches a key as text.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use std::sync::LazyLock;
+
+use crc16::{State, XMODEM};
 use tidegate_core::CounterId;
 
-/// Changes whenever a stored value would be read differently, so that old keys simply expire.
+use crate::settings::store::StoreConfig;
+
+/// Changes, and the counters' names with it, whenever a stored value would be read differently.
 const FORMAT_VERSION: char = '1';
 
 /// How many slots a cluster has.
 pub(super) const SLOTS: u16 = 16384;
 
-/// The length of a key without its prefix.
-pub(super) const NAME_LEN: usize = 19;
+/// Printable ASCII, without the braces of a hash tag or what `xargs` takes for quoting.
+const ALPHABET: &[u8; 89] =
+    b"!#$%&()*+,-./0123456789:;<=>?@ABCDEFGHIJKLMNOPQRSTUVWXYZ[]^_`abcdefghijklmnopqrstuvwxyz|~";
 
-/// A counter's key without the prefix.
-pub(super) fn name(counter: CounterId) -> [u8; NAME_LEN] {
-    let mut text = [0; 16];
-    // Twelve bytes are exactly sixteen characters, so this cannot fail.
-    let _ = URL_SAFE_NO_PAD.encode_slice(counter.to_bytes(), &mut text);
-    let mut name = [0; NAME_LEN];
-    name[..6].copy_from_slice(&[FORMAT_VERSION as u8, b'{', text[0], text[1], text[2], b'}']);
-    name[6..].copy_from_slice(&text[3..]);
-    name
+/// These hold 58 bits of the id, and the slot 14 more.
+const ID_LEN: usize = 9;
+
+/// For each slot, three characters that fall in it.
+static TAGS: LazyLock<Vec<[u8; 3]>> = LazyLock::new(|| {
+    let mut tags = vec![[0; 3]; SLOTS.into()];
+    // Eleven first characters are enough to reach every slot.
+    for &first in &ALPHABET[..11] {
+        for second in *ALPHABET {
+            for third in *ALPHABET {
+                let tag = [first, second, third];
+                tags[usize::from(checksum(&tag))] = tag;
+            }
+        }
+    }
+    tags
+});
+
+/// The keys of one store.
+pub(super) struct Names {
+    prefix: String,
+    hash_tags: bool,
+    tags: &'static [[u8; 3]],
 }
 
-/// The key of the set of live nodes.
-pub(super) fn nodes(prefix: &str) -> String {
-    format!("{prefix}{FORMAT_VERSION}:nodes")
+impl Names {
+    pub(super) fn new(config: &StoreConfig) -> Self {
+        Self { prefix: config.prefix.as_str().into(), hash_tags: config.hash_tags, tags: &TAGS }
+    }
+
+    /// The length of every counter's key.
+    pub(super) fn counter_len(&self) -> usize {
+        self.prefix.len() + ID_LEN + if self.hash_tags { 5 } else { 3 }
+    }
+
+    /// Replaces `key` with the key of `counter`.
+    pub(super) fn write_counter(&self, counter: CounterId, key: &mut Vec<u8>) {
+        key.clear();
+        key.extend_from_slice(self.prefix.as_bytes());
+        let mut id = counter.low_bits();
+        for _ in 0..ID_LEN {
+            key.push(ALPHABET[(id % ALPHABET.len() as u64) as usize]);
+            id /= ALPHABET.len() as u64;
+        }
+        let slot = counter_slot(counter);
+        if self.hash_tags {
+            let [first, second, third] = self.tags[usize::from(slot)];
+            key.extend([b'{', first, second, third, b'}']);
+        } else {
+            // The checksum is linear: a tag in place of three zeros changes it by the tag's own.
+            let end = key.len();
+            key.extend([0; 3]);
+            let tag = self.tags[usize::from(slot ^ checksum(key))];
+            key[end..].copy_from_slice(&tag);
+        }
+    }
+
+    /// The key of the set of live nodes.
+    pub(super) fn nodes(&self) -> String {
+        format!("{}{FORMAT_VERSION}:nodes", self.prefix)
+    }
 }
 
-/// The slot of a counter's key, under any prefix.
+/// The slot of a counter's key, which all of one client's counters share.
 pub(super) fn counter_slot(counter: CounterId) -> u16 {
-    slot(&name(counter))
+    (counter.tag() % u32::from(SLOTS)) as u16
 }
 
 /// The slot of any key: only its hash tag counts, if it has one.
@@ -44,21 +95,31 @@ pub(super) fn slot(key: &[u8]) -> u16 {
         let rest = &key[open + 1..];
         rest.iter().position(|&byte| byte == b'}').filter(|&end| end > 0).map(|end| &rest[..end])
     });
-    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key)) % SLOTS
+    checksum(tag.unwrap_or(key))
 }
 
-/// One counter for each tag, none of which is a client's.
-pub(super) fn spare_counters() -> impl Iterator<Item = CounterId> {
-    (0..=u32::MAX).step_by(1 << 14).map(|leading| {
-        let mut bytes = [0; 12];
-        bytes[..4].copy_from_slice(&leading.to_be_bytes());
-        CounterId::from_bytes(bytes)
-    })
+fn checksum(text: &[u8]) -> u16 {
+    State::<XMODEM>::calculate(text) % SLOTS
+}
+
+/// A counter in `slot` that is no client's.
+pub(super) fn spare_counter(slot: u16) -> CounterId {
+    let mut bytes = [0; 12];
+    bytes[..4].copy_from_slice(&(u32::from(slot) << 14).to_be_bytes());
+    CounterId::from_bytes(bytes)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl Names {
+        pub(in crate::redis) fn counter(&self, counter: CounterId) -> Vec<u8> {
+            let mut key = Vec::new();
+            self.write_counter(counter, &mut key);
+            key
+        }
+    }
 
     #[test]
     fn slots_follow_the_cluster_specification() {
@@ -68,11 +129,18 @@ mod tests {
     }
 
     #[test]
-    fn tags_spread_evenly_over_the_slots() {
-        let mut tags_per_shard = [0_u32; 16];
-        for counter in spare_counters() {
-            tags_per_shard[usize::from(counter_slot(counter) / 1024)] += 1;
+    fn every_key_is_printable_and_in_its_counters_slot() {
+        let mut config: StoreConfig = "redis://cache".parse().unwrap();
+        assert_eq!(Names::new(&config).counter_len(), 14);
+        for (prefix, hash_tags) in [("tg", false), ("tg", true), ("team:limits:", false)] {
+            (config.prefix, config.hash_tags) = (prefix.to_owned().try_into().unwrap(), hash_tags);
+            let names = Names::new(&config);
+            for wanted in 0..SLOTS {
+                let rule = tidegate_core::RuleId::of(&wanted.to_le_bytes());
+                let key = names.counter(spare_counter(wanted).sibling(rule));
+                assert_eq!((slot(&key), key.len()), (wanted, names.counter_len()));
+                assert!(key.iter().all(u8::is_ascii_graphic), "{key:?}");
+            }
         }
-        assert!(tags_per_shard.iter().all(|tags| tags.abs_diff(16384) < 164), "{tags_per_shard:?}");
     }
 }

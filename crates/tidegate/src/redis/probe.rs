@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use redis::{InfoDict, RedisResult};
+use tidegate_core::Algorithm;
 use tidegate_core::op::{Action, Op, Take};
-use tidegate_core::{Algorithm, CounterId};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dial::{PATIENCE, no_answer, within};
@@ -32,7 +32,7 @@ pub(super) async fn keep(router: Arc<Router>, shard: Arc<Shard>) {
         shard: &shard,
         address,
         connection: None,
-        counter: CounterId::default(),
+        slot: 0,
         next_inspection: Instant::now(),
     };
     tokio::select! {
@@ -46,7 +46,7 @@ struct Probe<'a> {
     shard: &'a Shard,
     address: &'a Address,
     connection: Option<MultiplexedConnection>,
-    counter: CounterId,
+    slot: u16,
     next_inspection: Instant,
 }
 
@@ -75,7 +75,7 @@ impl Probe<'_> {
             Some(connection) => connection,
             None => self.connect().await?,
         };
-        let request = self.plan().request(self.router.config.prefix.as_str(), Declare::All);
+        let request = self.plan().request(&self.router.names, Declare::All);
         let sent = Instant::now();
         if let Err(error) = within(PATIENCE, request.send(&mut connection, false)).await {
             match Fault::of(&error, self.address) {
@@ -113,17 +113,16 @@ impl Probe<'_> {
 
     /// A real charge, because a replica or a full server answers `PING` but cannot count.
     fn plan(&mut self) -> Plan {
-        let is_here = |counter: &CounterId| {
-            self.router.owner(key::counter_slot(*counter)).address() == Some(self.address)
-        };
-        if !is_here(&self.counter) {
-            // A shard with too few slots to be found this soon answers with a redirect instead.
-            self.counter = key::spare_counters().take(4096).find(is_here).unwrap_or_default();
+        let is_here = |slot: &u16| self.router.owner(*slot).address() == Some(self.address);
+        if !is_here(&self.slot) {
+            // A shard that has no slot yet answers with a redirect instead.
+            self.slot = (0..key::SLOTS).find(is_here).unwrap_or_default();
         }
+        let counter = key::spare_counter(self.slot);
         let meter = Algorithm::TokenBucket.meter(1, PROBE_LIFETIME, None);
         let actions = [Action::Reset, Action::Take(Take::of(1))];
         let mut plan = Plan::with_capacity(actions.len());
-        plan.push(&actions.map(|action| Op::new(self.counter, meter, action)));
+        plan.push(&actions.map(|action| Op::new(counter, meter, action)));
         plan
     }
 

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
 use super::dial::Dialer;
-use super::key::{self, SLOTS};
+use super::key::{self, Names, SLOTS};
 use super::shard::Shard;
 use super::{lane, probe};
 use crate::settings::store::{Address, Endpoint, StoreConfig};
@@ -26,6 +26,7 @@ pub(super) type SlotRange = (u16, u16, Address);
 pub(super) struct Router {
     pub config: StoreConfig,
     pub dialer: Dialer,
+    pub names: Names,
     /// Runs the background tasks, and the calls of threads that have no runtime.
     pub home: Handle,
     pub stats: Stats,
@@ -35,8 +36,8 @@ pub(super) struct Router {
     /// Held while the table is being replaced. True once the store has been dropped.
     closed: Mutex<bool>,
     is_cluster: AtomicBool,
-    /// Whether the keys of one call must share a tag.
-    by_tag: AtomicBool,
+    /// Whether the keys of one call must share a slot.
+    by_slot: AtomicBool,
     /// Migrating slots whose keys cannot be used together, each at its own number's position.
     scattered: [AtomicU16; SCATTERED_SLOTS],
 }
@@ -69,13 +70,14 @@ impl Router {
         let router = Arc::new(Self {
             config: config.clone(),
             dialer,
+            names: Names::new(config),
             home,
             stats: Stats::default(),
             stale: Notify::new(),
             table: ArcSwap::default(),
             closed: Mutex::new(false),
             is_cluster: is_cluster.into(),
-            by_tag: (is_cluster || !config.batch_across_slots).into(),
+            by_slot: (is_cluster || config.hash_tags).into(),
             scattered: std::array::from_fn(|_| SLOTS.into()),
         });
         let address = match &config.endpoint {
@@ -107,25 +109,25 @@ impl Router {
         self.is_cluster.load(Relaxed)
     }
 
-    pub(super) fn is_by_tag(&self) -> bool {
-        self.by_tag.load(Relaxed)
+    pub(super) fn is_by_slot(&self) -> bool {
+        self.by_slot.load(Relaxed)
     }
 
     /// Counters for which this is equal can be used in one script call.
     pub(super) fn group_of(&self, counter: CounterId) -> u32 {
-        if !self.is_by_tag() {
+        if !self.is_by_slot() {
             return 0;
         }
         let slot = key::counter_slot(counter);
         if self.scattered[usize::from(slot) % SCATTERED_SLOTS].load(Relaxed) == slot {
             return counter.low_bits() as u32 | 1 << 31;
         }
-        counter.tag()
+        slot.into()
     }
 
     /// The endpoint has turned out to be sharded.
-    pub(super) fn require_tags(&self) {
-        if !self.by_tag.swap(true, Relaxed) {
+    pub(super) fn require_one_slot(&self) {
+        if !self.by_slot.swap(true, Relaxed) {
             tracing::info!(store = %self.config, "the store is sharded: keeping each call to one slot");
         }
     }
@@ -141,7 +143,7 @@ impl Router {
         if self.owner(slot).address() == Some(to) {
             return;
         }
-        self.require_tags();
+        self.require_one_slot();
         self.is_cluster.store(true, Relaxed);
         self.change(|table| {
             table.owners.resize(SLOTS.into(), 0);

@@ -38,8 +38,8 @@ pub struct StoreConfig {
     pub timeout: Duration,
     /// What every key starts with.
     pub prefix: Prefix,
-    /// Whether one script call may use keys of several cluster slots, where the store allows it.
-    pub batch_across_slots: bool,
+    /// Whether keys carry a hash tag and each call keeps to one, as a sharding proxy needs.
+    pub hash_tags: bool,
 }
 
 impl StoreConfig {
@@ -116,7 +116,7 @@ impl Prefix {
 
 impl Default for Prefix {
     fn default() -> Self {
-        Self("tg:".into())
+        Self("tg".into())
     }
 }
 

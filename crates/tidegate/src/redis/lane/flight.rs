@@ -52,7 +52,7 @@ impl Flight<'_> {
         let asking = first.travel == Travel::Asking;
         let mut plan = Plan::with_capacity(self.jobs.len());
         self.jobs.iter().for_each(|job| plan.push(job.ops()));
-        let request = plan.request(self.router.config.prefix.as_str(), self.declare);
+        let request = plan.request(&self.router.names, self.declare);
         let reply = self.wait(request.send(&mut connection, asking), StoreError::ReplyLost).await;
 
         let reply = reply.unwrap_or_else(|| Err(no_answer(self.router.config.timeout)));
@@ -118,7 +118,7 @@ impl Flight<'_> {
         let fault = self.shard.address().map_or(Fault::Failed, |sender| Fault::of(error, sender));
         match &fault {
             Fault::Moved(slot, to) => router.moved(*slot, to),
-            Fault::CrossSlot => router.require_tags(),
+            Fault::CrossSlot => router.require_one_slot(),
             _ => {}
         }
         match fault {
@@ -133,7 +133,7 @@ impl Flight<'_> {
             Fault::Scattered | Fault::CrossSlot if self.jobs.len() > 1 => {
                 self.resend_all(Travel::Alone, None);
             }
-            Fault::CrossSlot => self.regroup(),
+            Fault::CrossSlot if self.jobs[0].spans_slots() => self.regroup(),
             Fault::Scattered if router.is_cluster() && keys > 1 => {
                 router.scatter(self.jobs[0].counter());
                 self.regroup();

@@ -7,6 +7,7 @@ use tidegate_core::CounterId;
 use tidegate_core::op::Op;
 use tokio::time::Instant;
 
+use crate::redis::key;
 use crate::redis::router::Stats;
 use crate::store::{Answer, Call, Done, Ops, StoreError};
 
@@ -43,6 +44,14 @@ impl Job {
     /// The counter by which it is routed.
     pub(in crate::redis) fn counter(&self) -> CounterId {
         self.ops[0].counter
+    }
+
+    pub(super) fn slot(&self) -> u16 {
+        key::counter_slot(self.counter())
+    }
+
+    pub(super) fn spans_slots(&self) -> bool {
+        self.ops.iter().any(|op| key::counter_slot(op.counter) != self.slot())
     }
 
     /// Whether its caller still waits.

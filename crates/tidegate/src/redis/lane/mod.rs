@@ -171,26 +171,25 @@ impl Driver {
             queue.in_flight += queue.jobs.len();
             std::mem::replace(&mut queue.jobs, room)
         };
-        let spans_slots = self.router.is_cluster()
-            && self.router.config.batch_across_slots
-            && now >= self.cautious_until;
-        let by_tag = self.router.is_by_tag() && !spans_slots;
-        if by_tag {
-            jobs.sort_by_key(|job| job.counter().tag());
+        let spans_slots =
+            self.router.is_cluster() && !self.router.config.hash_tags && now >= self.cautious_until;
+        let by_slot = self.router.is_by_slot() && !spans_slots;
+        if by_slot {
+            jobs.sort_by_key(Job::slot);
         }
 
         let mut jobs = jobs.into_iter();
         while let [first, rest @ ..] = jobs.as_slice() {
-            let (tag, mut ops) = (first.counter().tag(), first.ops().len());
+            let (slot, mut ops) = (first.slot(), first.ops().len());
             let joins = |next: &&Job| {
                 ops += next.ops().len();
                 [first.travel, next.travel] == [Travel::Together; 2]
                     && ops <= FULL_BATCH
-                    && (!by_tag || next.counter().tag() == tag)
+                    && (!by_slot || next.slot() == slot)
             };
             let count = 1 + rest.iter().take_while(joins).count();
             let batch: Vec<_> = jobs.by_ref().take(count).collect();
-            let is_mixed = spans_slots && batch.iter().any(|job| job.counter().tag() != tag);
+            let is_mixed = spans_slots && batch.iter().any(|job| job.slot() != slot);
             launch(batch, if is_mixed { Declare::First } else { Declare::All });
         }
     }

@@ -15,7 +15,7 @@ use tidegate_core::op::{self, Action, Op, Take};
 use tidegate_core::{CounterId, Meter, Timestamp};
 
 use super::SCRIPT;
-use crate::redis::key;
+use crate::redis::key::Names;
 use crate::redis::script::Request;
 
 /// How far back to look for an operation to share. A batch seldom mixes more rules than this.
@@ -132,18 +132,17 @@ impl Plan {
         self.keys.len()
     }
 
-    pub(in crate::redis) fn request(&self, prefix: &str, declare: Declare) -> Request {
+    pub(in crate::redis) fn request(&self, names: &Names, declare: Declare) -> Request {
         let plan = self.encode();
         let key_count = self.key_count();
-        let bytes = (key_count + 1) * (prefix.len() + key::NAME_LEN) + plan.len();
+        let bytes = (key_count + 1) * names.counter_len() + plan.len();
         let (declared, repeated) = if declare == Declare::All { (key_count, 0) } else { (1, 1) };
         let mut request = SCRIPT.call(declared, key_count + 2, bytes);
 
         let keys = self.counters.iter().chain(self.collections.iter().map(|(counter, _)| counter));
-        let mut text = prefix.as_bytes().to_vec();
+        let mut text = Vec::with_capacity(names.counter_len());
         for &counter in keys.clone().take(repeated).chain(keys) {
-            text.truncate(prefix.len());
-            text.extend_from_slice(&key::name(counter));
+            names.write_counter(counter, &mut text);
             request.command.arg(text.as_slice());
         }
         request.command.arg(plan.as_slice());
@@ -216,7 +215,13 @@ fn encode_operation(meter: &Meter, action: &Action, plan: &mut Vec<u8>) {
     let lease = take.lease.map_or([0; 3], |lease| [lease.want, lease.ceiling, lease.floor]);
     let rest = [take.patience, charged_at.as_micros(), granted].into_iter().chain(lease);
 
-    plan.extend([meter, action, take.binding.into(), take.forced.into()]);
+    plan.extend([
+        meter,
+        action,
+        take.binding.into(),
+        take.forced.into(),
+        take.lease.is_some().into(),
+    ]);
     let double = |number: u64| number as f64;
     for number in numbers.map(double).into_iter().chain([units]).chain(rest.map(double)) {
         plan.extend_from_slice(&number.to_le_bytes());

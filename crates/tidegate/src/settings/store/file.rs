@@ -22,7 +22,7 @@ struct StoreMap {
     /// The longest that a decision waits for the store. The default is 50ms.
     #[cfg_attr(feature = "config", schemars(with = "Option<String>"))]
     timeout: Option<Timeout>,
-    /// What every key starts with. The default is `tg:`.
+    /// What every key starts with. The default is `tg`.
     #[cfg_attr(feature = "config", schemars(with = "Option<String>"))]
     prefix: Option<Prefix>,
     /// The ACL user, in place of the URL's.
@@ -35,8 +35,8 @@ struct StoreMap {
     sentinel_password: Option<Secret>,
     /// Certificates for a `rediss` URL.
     tls: Option<StoreTls>,
-    /// Set it to false behind a proxy that shards by a script's first key and ignores the rest.
-    batch_across_slots: Option<bool>,
+    /// Gives keys a hash tag and keeps each call to one, for a proxy that shards by its own hash.
+    hash_tags: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -89,7 +89,7 @@ impl StoreMap {
             tls: self.tls.or(url.tls),
             timeout: self.timeout.map_or(url.timeout, |Timeout(timeout)| timeout),
             prefix: self.prefix.unwrap_or(url.prefix),
-            batch_across_slots: self.batch_across_slots.unwrap_or(url.batch_across_slots),
+            hash_tags: self.hash_tags.unwrap_or(url.hash_tags),
             ..url
         })
     }

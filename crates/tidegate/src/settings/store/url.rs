@@ -76,7 +76,7 @@ pub(super) fn parse(text: &str) -> Result<StoreConfig, InvalidStore> {
         tls,
         timeout: StoreConfig::DEFAULT_TIMEOUT,
         prefix: Prefix::default(),
-        batch_across_slots: true,
+        hash_tags: false,
     })
 }
 

@@ -64,11 +64,11 @@ local function take(op, tally, admitted, forced, times)
   end
 
   local leased = 0
-  if fits and admitted and cost > 0 then
+  if fits and admitted and (cost > 0 or op.leases) then
     if shortfall > 0 and not gauge.lends then
       advance(op, tally, at, at + shortfall)
     end
-    if op.want > 0 then
+    if op.leases then
       leased = grant_lease(op, tally, gauge.balance(op, tally) - cost)
     end
     if times > 1 and not forced then

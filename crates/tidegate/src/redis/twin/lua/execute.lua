@@ -43,17 +43,17 @@ end
 
 local ops, gauges = {}, {}
 for index = 1, op_count do
-  local meter, action, binding, forced, limit, window, size, origin, before
+  local meter, action, binding, forced, leases, limit, window, size, origin, before
   local units, patience, charged_at, granted, want, ceiling, floor, slot
-  meter, action, binding, forced, limit, window, size, origin, before,
+  meter, action, binding, forced, leases, limit, window, size, origin, before,
     units, patience, charged_at, granted, want, ceiling, floor, slot, position =
-    unpack_at('<BBBBddddddddddddc8', plan, position)
+    unpack_at('<BBBBBddddddddddddc8', plan, position)
   gauges[meter] = gauges[meter] or builders[meter]()
   ops[index] = {
     gauge = gauges[meter], action = action, binding = binding == 1, forced = forced == 1,
     limit = limit, window = window, size = size, origin = origin, before = before,
     units = units, patience = patience, charged_at = charged_at, granted = granted,
-    want = want, ceiling = ceiling, floor = floor, slot = slot,
+    leases = leases == 1, want = want, ceiling = ceiling, floor = floor, slot = slot,
   }
 end
 

@@ -61,21 +61,28 @@ local function sliding_log()
     return dropped
   end
 
+  -- Takes units off the newest entries that are not later than `charged_at`.
   local function refund(log, charged_at, units)
     local low, high = log.first, log.last
     while low < high do
       local middle = math.floor((low + high) / 2)
-      local at, held = entry(log, middle)
-      if at == charged_at then
-        units = math.min(units, held)
-        log.changed[middle], log.used = { at, held - units }, log.used - units
-        return drop_newest(log, math.huge)
-      elseif at < charged_at then
+      if entry(log, middle) <= charged_at then
         low = middle + 1
       else
         high = middle
       end
     end
+    for index = low - 1, log.first, -1 do
+      local at, held = entry(log, index)
+      local refunded = math.min(units, held)
+      if refunded > 0 then
+        log.changed[index], log.used, units = { at, held - refunded }, log.used - refunded, units - refunded
+      end
+      if units == 0 then
+        break
+      end
+    end
+    drop_newest(log, math.huge)
   end
 
   local function time_to_leave(op, log, index)
