@@ -10,7 +10,6 @@ use super::{
     Allowance, Attribute, ChargeWhen, Cidrs, Condition, Cost, CostFormula, Count, Factor,
     HeaderName, Key, Percent, Quota, Rate, Settle, Size, Span, Statuses,
 };
-use crate::Algorithm;
 
 macro_rules! schemas {
     ($($type:ident($generator:pat) => $schema:expr;)*) => {$(
@@ -48,7 +47,6 @@ fn only(name: &str, value: Schema) -> Schema {
 }
 
 schemas! {
-    Algorithm(_) => json_schema!({ "enum": Algorithm::ALL.map(Algorithm::name) });
     Allowance(_) => text_or_number(&["1000/minute", "1M/month", "20", "unlimited"]);
     Attribute(_) => text(&["ip", "header.x-api-key", "jwt.sub", "body.username"]);
     ChargeWhen(generator) => ChargeWhenForm::json_schema(generator);

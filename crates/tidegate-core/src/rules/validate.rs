@@ -5,8 +5,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{
-    Allowance, Condition, Cost, Count, Key, Percent, Rate, Rule, RuleOptions, Scope, Source,
-    TimeZone, nearest,
+    Allowance, Condition, Cost, Count, Key, Percent, Rate, Rule, RuleOptions, Source, TimeZone,
+    nearest,
 };
 use crate::Algorithm;
 
@@ -228,7 +228,6 @@ fn check_kind(rule: &Rule, report: &mut Report<'_>) {
         let message = "nobody knows when a slot will be free, so `concurrent` cannot delay";
         report.add_if(rule.max_delay.is_some(), "max_delay", message);
     }
-    report.add_if(rule.scope != Scope::Region, "scope", "only `region` is supported");
 }
 
 /// What happens over the limit.
