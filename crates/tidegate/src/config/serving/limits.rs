@@ -112,7 +112,9 @@ impl FromStr for Positive {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.parse::<Span>().map_err(|error| error.to_string())? {
-            Span(Duration::ZERO) => Err("this cannot be 0; for next to no limit, write `1d`".into()),
+            Span(Duration::ZERO) => {
+                Err("this cannot be 0; for next to no limit, write `1d`".into())
+            }
             Span(duration) => Ok(Self(duration)),
         }
     }

@@ -70,7 +70,8 @@ pub struct Listen {
 
 impl Default for Listen {
     fn default() -> Self {
-        let [proxy, check, admin] = Role::ALL.map(|role| Some(Listener::at(role.default_address())));
+        let [proxy, check, admin] =
+            Role::ALL.map(|role| Some(Listener::at(role.default_address())));
         Self { proxy, check, admin }
     }
 }

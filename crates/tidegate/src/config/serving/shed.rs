@@ -50,7 +50,9 @@ fn latency<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration
 fn reserve<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Percent>, D::Error> {
     match Percent::deserialize(deserializer)? {
         share if share < Percent::new(100) => Ok(Some(share)),
-        _ => Err(D::Error::custom("`reserve` must be under 100%, to leave room for other requests")),
+        _ => {
+            Err(D::Error::custom("`reserve` must be under 100%, to leave room for other requests"))
+        }
     }
 }
 

@@ -119,7 +119,9 @@ impl<'de> Deserialize<'de> for Upstream {
                 ScalarOrMap::Map(form) => form,
             };
         if servers.is_empty() {
-            return Err(D::Error::custom("an upstream needs a `url`, like `http://127.0.0.1:3000`"));
+            return Err(D::Error::custom(
+                "an upstream needs a `url`, like `http://127.0.0.1:3000`",
+            ));
         }
         if tls != UpstreamTls::default() && !servers.iter().any(UpstreamUrl::is_tls) {
             return Err(D::Error::custom("`tls` is set, but no URL starts with `https://`"));
