@@ -13,9 +13,6 @@ use crate::meter::{MAX_UNITS, Meter};
 use crate::op::{Action, Op, Take};
 use crate::time::{SECOND, Timestamp};
 
-/// About 300 MB. Past it, the usage of further counters is dropped and counted.
-const MAX_ENTRIES: usize = 2_000_000;
-
 /// How long a parcel that may have arrived is sent again. The store remembers it twice as long.
 const LONGEST_RETRY: u64 = 1_800 * SECOND;
 
@@ -32,6 +29,7 @@ pub struct ParcelId {
 pub struct Backlog {
     origin: u64,
     serial: u64,
+    capacity: usize,
     entries: HashMap<ParcelId, Usage, FixedState>,
     dropped: u64,
 }
@@ -71,16 +69,17 @@ impl Usage {
 }
 
 impl Backlog {
-    /// An empty backlog. No two, on any node at any time, may have the same `origin`.
-    pub fn new(origin: u64) -> Self {
+    /// An empty backlog with room for so many counters. No two, on any node at any time, may have
+    /// the same `origin`.
+    pub fn new(origin: u64, capacity: usize) -> Self {
         let entries = HashMap::with_hasher(FixedState::with_seed(origin));
-        Self { origin, serial: 0, entries, dropped: 0 }
+        Self { origin, serial: 0, capacity, entries, dropped: 0 }
     }
 
     /// Adds a charge or, if negative, a refund.
     pub fn add(&mut self, counter: CounterId, meter: Meter, units: i64, charged_at: Timestamp) {
         let period = meter.period(charged_at).map_or(Timestamp::EPOCH, |(start, _)| start);
-        let is_full = self.entries.len() >= MAX_ENTRIES;
+        let is_full = self.entries.len() >= self.capacity;
         let usage = match self.entries.entry(ParcelId { counter, period }) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(_) if is_full => return self.dropped += 1,
@@ -209,7 +208,7 @@ mod tests {
     #[test]
     fn a_parcel_counts_once_however_often_and_late_it_arrives() {
         let meter = Algorithm::FixedWindow.meter(100, 3_600 * SECOND, None);
-        let (mut backlog, mut store) = (Backlog::new(1), HashMap::new());
+        let (mut backlog, mut store) = (Backlog::new(1, 100), HashMap::new());
         backlog.add(COUNTER(), meter, 3, at(0));
         backlog.add(COUNTER(), meter, 4, at(1));
         let (id, first) = backlog.poll_parcels(at(2), 10, |_| true)[0];
@@ -231,7 +230,7 @@ mod tests {
 
     #[test]
     fn usage_is_never_added_to_a_later_window() {
-        let mut backlog = Backlog::new(1);
+        let mut backlog = Backlog::new(1, 100);
         backlog.add(COUNTER(), Algorithm::FixedWindow.meter(5, 10 * SECOND, None), 4, at(1));
         assert!(backlog.poll_parcels(at(2), 10, |_| false).is_empty());
         assert!(backlog.poll_parcels(at(21), 10, |_| true).is_empty());
@@ -241,7 +240,7 @@ mod tests {
     #[test]
     fn a_buckets_usage_wears_off_during_a_partition() {
         let meter = Algorithm::TokenBucket.meter(100, SECOND, None);
-        let mut backlog = Backlog::new(1);
+        let mut backlog = Backlog::new(1, 100);
         for second in 0..30 {
             backlog.add(COUNTER(), meter, 50, at(second));
             backlog.poll_parcels(at(second + 1), 10, |_| false);

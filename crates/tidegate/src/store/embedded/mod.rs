@@ -7,7 +7,6 @@ mod entry;
 mod saved;
 mod shard;
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
@@ -34,7 +33,6 @@ pub(crate) struct Embedded {
     shards: Box<[Locked; SHARDS]>,
     occupancy: Occupancy,
     is_saved: bool,
-    next_to_sweep: AtomicUsize,
 }
 
 /// The first shard gets twice the keys of the last. So the tables double at different moments, and
@@ -47,13 +45,14 @@ fn shard_of(counter: CounterId) -> usize {
 }
 
 impl Embedded {
+    pub(crate) const SHARDS: usize = SHARDS;
+
     /// An empty store. If it `is_saved`, it tracks what [`take_changed`](Self::take_changed) gives.
     pub(crate) fn new(max_keys: usize, is_saved: bool) -> Self {
         Self {
             shards: Box::new(std::array::from_fn(|_| Locked::default())),
             occupancy: Occupancy { keys: 0.into(), max_keys: max_keys.into() },
             is_saved,
-            next_to_sweep: 0.into(),
         }
     }
 
@@ -127,12 +126,9 @@ impl Embedded {
         }
     }
 
-    /// Drops the recovered entries of the next `count` shards.
-    pub(crate) fn sweep(&self, count: usize, now: Timestamp) {
-        for _ in 0..count.min(SHARDS) {
-            let index = self.next_to_sweep.fetch_add(1, Relaxed) % SHARDS;
-            self.shards[index].0.lock().sweep(now, &self.occupancy);
-        }
+    /// Drops the recovered entries of one shard.
+    pub(crate) fn sweep(&self, shard: usize, now: Timestamp) {
+        self.shards[shard].0.lock().sweep(now, &self.occupancy);
     }
 
     pub(crate) fn take_changed(&self) -> Vec<SavedCounter> {

@@ -1,0 +1,52 @@
+//! Everything that a reload replaces, in one piece, so that no decision sees half of a change.
+
+use std::sync::Arc;
+
+use tidegate_core::rules::{Rule, RuleSet};
+
+use super::BuildError;
+use super::node::Node;
+use super::policy::Policy;
+use super::stores::Stores;
+use crate::Settings;
+
+pub(super) struct Rulebook {
+    pub(super) node: Arc<Node>,
+    pub(super) settings: Arc<Settings>,
+    pub(super) rules: Arc<RuleSet>,
+    /// One for each rule, in the same order.
+    pub(super) policies: Vec<Policy>,
+    pub(super) stores: Stores,
+}
+
+impl Rulebook {
+    pub(super) fn new(
+        node: Arc<Node>,
+        settings: Arc<Settings>,
+        rules: RuleSet,
+        stores: Stores,
+        previous: Option<&Self>,
+    ) -> Self {
+        let policy = |rule: &Arc<Rule>| {
+            let namesake = previous.and_then(|book| book.policy(&rule.name));
+            Policy::new(rule, namesake.map(|it| Arc::clone(&it.counts)).unwrap_or_default())
+        };
+        let policies = rules.rules().iter().map(policy).collect();
+        Self { node, settings, rules: Arc::new(rules), policies, stores }
+    }
+
+    pub(super) fn succeeded_by(
+        &self,
+        settings: Arc<Settings>,
+        published: Option<Vec<Rule>>,
+    ) -> Result<Self, BuildError> {
+        let rules = settings.rule_set(published)?;
+        let stores = self.stores.reopen(&self.node, &self.settings, &settings)?;
+        self.node.local.set_max_keys(settings.max_keys());
+        Ok(Self::new(Arc::clone(&self.node), settings, rules, stores, Some(self)))
+    }
+
+    pub(super) fn policy(&self, name: &str) -> Option<&Policy> {
+        self.rules.position(name).map(|position| &self.policies[position])
+    }
+}

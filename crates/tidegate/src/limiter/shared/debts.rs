@@ -1,0 +1,79 @@
+//! Sends a store the usage that it has yet to hear of: after an outage, or from this region.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidegate_core::backlog::Backlog;
+use tidegate_core::{CounterId, Meter, Timestamp};
+
+use super::{STRIPES, Shared, stripe};
+use crate::store::{Call, Ops};
+
+/// About 300 MB in all. Past it, the usage of further counters is dropped and counted.
+const MAX_COUNTERS: usize = 2_000_000 / STRIPES;
+
+/// The rounds in which usage is written back after an outage.
+const WRITE_BACK_ROUND: Duration = Duration::from_millis(200);
+
+/// The most counters sent each second, so that decisions never queue for long behind them.
+const WRITE_BACK_RATE: f64 = 20_000.0;
+const EXCHANGE_RATE: f64 = 100_000.0;
+
+pub(super) fn new(origin: u64) -> Backlog {
+    Backlog::new(origin, MAX_COUNTERS)
+}
+
+impl Shared {
+    /// Queues units for the store, to be counted there exactly once.
+    pub(in crate::limiter) fn owe(&self, counter: CounterId, meter: Meter, units: i64, at: Timestamp) {
+        self.backlogs[stripe(counter)].lock().add(counter, meter, units, at);
+    }
+
+    pub(super) fn attend_backlogs(self: &Arc<Self>, now: Timestamp) {
+        let (round, rate) = match self.sync_interval {
+            Some(interval) => (interval, EXCHANGE_RATE),
+            None => (WRITE_BACK_ROUND, WRITE_BACK_RATE),
+        };
+        let most = (rate * round.as_secs_f64()) as usize / STRIPES;
+        for index in self.backlog_rotor.due(now, round, STRIPES) {
+            self.pay(index, most, &());
+        }
+    }
+
+    /// Sends a round of what is owed, and says whether there was any. Each call holds a clone of
+    /// `until_done`.
+    pub(in crate::limiter) fn pay_all(self: &Arc<Self>, until_done: &(impl Clone + Send + 'static)) -> bool {
+        const PER_STRIPE: usize = 64;
+        (0..STRIPES).map(|index| self.pay(index, PER_STRIPE, until_done)).sum::<usize>() > 0
+    }
+
+    fn pay(
+        self: &Arc<Self>,
+        index: usize,
+        most: usize,
+        until_done: &(impl Clone + Send + 'static),
+    ) -> usize {
+        let (now, is_reachable) = (self.now(self.clock.steady()), |it| self.remote.is_available(it));
+        let parcels = self.backlogs[index].lock().poll_parcels(now, most, is_reachable);
+        let count = parcels.len();
+        for (id, ops) in parcels {
+            let (store, until_done) = (Arc::clone(self), until_done.clone());
+            let done = Box::new(move |result: Result<_, _>| {
+                store.backlogs[index].lock().handle_outcome(id, result.is_ok());
+                drop(until_done);
+            });
+            self.remote.submit(Call { ops: Ops::from_slice(&ops), within: None, done });
+        }
+        count
+    }
+
+    /// The counters that wait, how long the oldest has, and the charges dropped for want of room.
+    pub(in crate::limiter) fn debts(&self) -> (usize, Duration, u64) {
+        let now = self.now(self.clock.steady());
+        self.backlogs.iter().fold(Default::default(), |(pending, lag, dropped), backlog| {
+            let backlog = backlog.lock();
+            let age = now.saturating_since(backlog.oldest().unwrap_or(now));
+            (pending + backlog.pending(), age.max(lag), dropped + backlog.dropped())
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! The work that no request waits for, from the start to the shutdown.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::{io, thread};
+
+use tidegate_core::{Timestamp, micros};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::{Limiter, slots};
+use crate::store::Embedded;
+
+const TICK: Duration = Duration::from_millis(50);
+
+/// Every recovered entry of the embedded store is dropped within this time.
+const SWEEP_ROUND: Duration = Duration::from_secs(13);
+
+/// The longest that a shutdown waits for stores to take back leases and usage.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// Spreads a round of work on some parts evenly over time.
+pub(super) struct Rotor {
+    /// The steady time up to which the parts have had their turn.
+    served: AtomicU64,
+}
+
+impl Rotor {
+    pub(super) fn new(now: Timestamp) -> Self {
+        Self { served: now.as_micros().into() }
+    }
+
+    /// Those of `parts` whose turn has come since the last call, if all have one in each `round`.
+    pub(super) fn due(
+        &self,
+        now: Timestamp,
+        round: Duration,
+        parts: usize,
+    ) -> impl Iterator<Item = usize> + use<> {
+        let (now, step) = (now.as_micros(), (micros(round) / parts as u64).max(1));
+        let turns = self.served.fetch_max(now, Relaxed) / step..now / step;
+        turns.take(parts).map(move |turn| (turn % parts as u64) as usize)
+    }
+}
+
+pub(super) fn start(limiter: &Limiter) -> io::Result<()> {
+    if limiter.0.node.clock.is_manual() {
+        return Ok(());
+    }
+    let limiter = limiter.downgrade();
+    let keep_up = move || {
+        while limiter.upgrade().map(|limiter| limiter.tick()).is_some() {
+            thread::sleep(TICK);
+        }
+    };
+    thread::Builder::new().name("tidegate-upkeep".into()).spawn(keep_up).map(drop)
+}
+
+impl Limiter {
+    /// Returns expired leases, renews slots, sends usage that is owed and drops recovered entries.
+    ///
+    /// A thread does this every 50 ms, unless the [`Clock`](crate::Clock) is manual.
+    pub fn tick(&self) {
+        let book = self.0.book.load_full();
+        let node = &book.node;
+        node.clock.follow_system();
+        let now = node.clock.steady();
+        book.stores.iter().for_each(|store| store.attend(now));
+        slots::attend(node, now);
+        for shard in node.sweeper.due(now, SWEEP_ROUND, Embedded::SHARDS) {
+            node.local.sweep(shard, node.clock.wall(now));
+        }
+    }
+
+    /// Waits until every store has answered, for at most `within`, and says whether they have.
+    /// Until one has, `on_store_error` decides for it.
+    pub async fn connected(&self, within: Duration) -> bool {
+        let book = self.0.book.load_full();
+        let all_answer = async {
+            while !book.stores.iter().all(|it| it.has_answered() && it.remote.health().is_up()) {
+                book.stores.iter().for_each(|store| store.attend(book.node.clock.steady()));
+                sleep(Duration::from_millis(5)).await;
+            }
+        };
+        timeout(within, all_answer).await.is_ok()
+    }
+
+    /// Gives back leases, sends usage that is owed, and saves and releases the data folder.
+    pub async fn shutdown(&self) {
+        let book = self.0.book.load_full();
+        let settle = async {
+            loop {
+                let (sender, all_done) = oneshot::channel::<()>();
+                let (until_done, mut has_paid) = (Arc::new(sender), false);
+                for store in book.stores.iter() {
+                    store.surrender_all(&until_done);
+                    has_paid |= store.pay_all(&until_done);
+                }
+                drop(until_done);
+                let _ = all_done.await;
+                if !has_paid {
+                    return;
+                }
+                tokio::task::yield_now().await;
+            }
+        };
+        let _ = timeout(FAREWELL, settle).await;
+        for store in book.stores.iter() {
+            if let (counters @ 1.., ..) = store.debts() {
+                tracing::warn!(store = store.name, counters, "some usage could not be sent");
+            }
+        }
+        book.node.control.shutdown().await;
+    }
+}
