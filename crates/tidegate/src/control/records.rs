@@ -1,0 +1,202 @@
+//! Client records: a lasting one for each client, and a temporary one that may lie over it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tidegate_core::rules::{Attribute, RuleSet, Source};
+use tidegate_core::{ClientId, Timestamp};
+
+use super::edit::Change;
+use super::entry::{Body, Key, Kind, Value};
+use super::table::SHARDS;
+use super::{ClientRecord, Control, ControlError, check_attribute, check_duration, check_text};
+
+/// A record to store.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewRecord {
+    /// The attribute that names the client.
+    pub attribute: Attribute,
+    /// The digest of that attribute's value.
+    pub client: ClientId,
+    /// What is known of the client.
+    pub record: ClientRecord,
+    /// How long it lies over the lasting record; `None` replaces that one.
+    pub lasts: Option<Duration>,
+}
+
+/// A record in force.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StoredRecord {
+    /// The attribute that names the client.
+    pub attribute: Arc<Attribute>,
+    /// The digest of that attribute's value.
+    pub client: ClientId,
+    /// What is known of the client.
+    pub record: Arc<ClientRecord>,
+    /// When it ends, if it is temporary.
+    pub until: Option<Timestamp>,
+}
+
+impl NewRecord {
+    /// Refuses a record that could not mean what its writer intends, and fits its limits to
+    /// their rules: `1000/day` is a quota under a quota rule.
+    pub fn checked(mut self, rules: &RuleSet) -> Result<Self, ControlError> {
+        let invalid = |reason: String| Err(ControlError::Invalid(reason));
+        if self.attribute.source() == Source::Param {
+            return invalid(format!(
+                "`{}` belongs to one rule's path, so it names no client",
+                self.attribute
+            ));
+        }
+        let ClientRecord { tier, limits, label, account, anchor_day, home } = &mut self.record;
+        for (field, text) in
+            [("tier", tier), ("label", label), ("account", account), ("home", home)]
+        {
+            check_text(field, text.as_deref())?;
+        }
+        if let Some(day) = anchor_day.filter(|day| !(1..=31).contains(day)) {
+            return invalid(format!("`anchor_day` is a day of the month, from 1 to 31, not {day}"));
+        }
+        for (name, allowance) in limits {
+            let Some(position) = rules.position(name) else {
+                return invalid(format!("`limits` names `{name}`, which is not a rule"));
+            };
+            match rules.rules()[position].adapt(*allowance) {
+                Ok(adapted) => *allowance = adapted,
+                Err(error) => return invalid(format!("the limit for `{name}`: {error}")),
+            }
+        }
+        self.lasts.map(check_duration).transpose()?;
+        Ok(self)
+    }
+}
+
+fn keys_of(client: ClientId) -> [Key; 2] {
+    [Kind::Lasting, Kind::Temporary].map(|kind| Key::new(kind, client))
+}
+
+fn record_in(body: &Body) -> Option<Arc<ClientRecord>> {
+    let Value::Record(_, record) = &body.value else { return None };
+    Some(Arc::clone(record))
+}
+
+impl Control {
+    /// Whether any client may have a record.
+    #[inline]
+    pub fn has_records(&self) -> bool {
+        self.replica.table.values(Kind::Lasting) + self.replica.table.values(Kind::Temporary) > 0
+    }
+
+    /// The attributes that records name their clients by, in alphabetical order.
+    #[inline]
+    pub fn record_attributes(&self) -> impl Deref<Target = Arc<Vec<Attribute>>> + use<> {
+        self.replica.table.record_attributes.load()
+    }
+
+    /// The client's record, with any temporary one laid over it.
+    #[inline]
+    pub fn record(&self, client: ClientId, now: Timestamp) -> Option<Arc<ClientRecord>> {
+        let (table, now) = (&self.replica.table, self.replica.time.of_local(now));
+        match keys_of(client).map(|key| table.read(key, now, record_in)) {
+            [Some(lasting), Some(temporary)] => Some(Arc::new(lasting.under(&temporary))),
+            [lasting, temporary] => lasting.or(temporary),
+        }
+    }
+
+    /// The client's lasting record and its temporary one, as far as it has them.
+    pub fn records_of(&self, client: ClientId) -> Vec<StoredRecord> {
+        let (table, now) = (&self.replica.table, self.replica.now());
+        let read = |key: Key| table.read(key, now, |body| self.stored(key, body));
+        keys_of(client).into_iter().filter_map(read).collect()
+    }
+
+    /// Every record, a small part at a time. One that changes meanwhile appears at most once.
+    pub fn records(&self) -> impl Iterator<Item = Vec<StoredRecord>> + Send {
+        (0..SHARDS).map(|shard| self.records_where(shard, |_| true))
+    }
+
+    /// The clients whose record has this label. It reads them all.
+    pub fn labelled(&self, label: &str) -> Vec<StoredRecord> {
+        let has_label = |record: &ClientRecord| record.label.as_deref() == Some(label);
+        (0..SHARDS).flat_map(|shard| self.records_where(shard, has_label)).collect()
+    }
+
+    fn records_where(
+        &self,
+        shard: usize,
+        wanted: impl Fn(&ClientRecord) -> bool,
+    ) -> Vec<StoredRecord> {
+        let (now, mut found) = (self.replica.now(), Vec::new());
+        for kind in [Kind::Lasting, Kind::Temporary] {
+            self.replica.table.scan(kind, shard, |client, entry| {
+                let body = &entry.body;
+                if body.is_live(now)
+                    && matches!(&body.value, Value::Record(_, record) if wanted(record))
+                {
+                    found.extend(self.stored(Key::new(kind, client), body));
+                }
+            });
+        }
+        found
+    }
+
+    fn stored(&self, key: Key, body: &Body) -> Option<StoredRecord> {
+        let Value::Record(attribute, record) = &body.value else { return None };
+        Some(StoredRecord {
+            attribute: Arc::clone(attribute),
+            client: key.id,
+            record: Arc::clone(record),
+            until: (key.kind == Kind::Temporary).then(|| self.replica.time.to_local(body.ends)),
+        })
+    }
+
+    /// Refuses this many more lasting and temporary records, or their attributes, if there is no
+    /// room for them.
+    pub fn check_room<'a>(
+        &self,
+        [lasting, temporary]: [usize; 2],
+        attributes: impl IntoIterator<Item = &'a Attribute>,
+    ) -> Result<(), ControlError> {
+        let mut in_use = Vec::clone(&self.record_attributes());
+        for attribute in attributes {
+            check_attribute(attribute, &in_use)?;
+            if !in_use.contains(attribute) {
+                in_use.push(attribute.clone());
+            }
+        }
+        self.replica.check_room(Kind::Lasting, lasting)?;
+        self.replica.check_room(Kind::Temporary, temporary)
+    }
+
+    /// Stores records on every node. Of two for one client, the later is kept. If any is invalid,
+    /// none is stored.
+    pub async fn put_records(&self, records: Vec<NewRecord>) -> Result<(), ControlError> {
+        let edit = self.replica.edit().await?;
+        self.check_room([0, 0], records.iter().map(|new| &new.attribute))?;
+        let rules = self.replica.limiter().map(|limiter| limiter.rules());
+        let mut changes = HashMap::default();
+        for new in records {
+            let NewRecord { attribute, client, record, lasts } = match &rules {
+                Some(rules) => new.checked(rules)?,
+                None => new,
+            };
+            let key = keys_of(client)[usize::from(lasts.is_some())];
+            let value = Value::Record(Arc::new(attribute), Arc::new(record));
+            changes.insert(key, Change { key, value, lasts });
+        }
+        edit.commit(changes.into_values().collect()).await
+    }
+
+    /// Deletes both of a client's records, and says whether it had either.
+    pub async fn delete_records(&self, client: ClientId) -> Result<bool, ControlError> {
+        Ok(self.replica.edit().await?.delete(&keys_of(client)).await? > 0)
+    }
+
+    /// Deletes a client's temporary record, and says whether it had one.
+    pub async fn delete_temporary_record(&self, client: ClientId) -> Result<bool, ControlError> {
+        Ok(self.replica.edit().await?.delete(&[Key::new(Kind::Temporary, client)]).await? > 0)
+    }
+}
