@@ -29,9 +29,17 @@ impl Cidrs {
     /// Whether the set holds `address`. An IPv4 address mapped into IPv6 counts as IPv4.
     #[inline]
     pub fn contains(&self, address: IpAddr) -> bool {
-        let address = address.to_canonical();
+        self.network_of(address.to_canonical()).is_some()
+    }
+
+    pub(super) fn contains_network(&self, network: &IpNet) -> bool {
+        self.network_of(network.addr()).is_some_and(|ours| ours.contains(network))
+    }
+
+    #[inline]
+    fn network_of(&self, address: IpAddr) -> Option<&IpNet> {
         let after = self.networks.partition_point(|network| network.addr() <= address);
-        self.networks[..after].last().is_some_and(|network| network.contains(&address))
+        self.networks[..after].last().filter(|network| network.contains(&address))
     }
 
     /// Whether the set holds nothing.

@@ -24,6 +24,7 @@ mod rule;
 mod schema;
 mod set;
 mod units;
+mod unreachable;
 mod validate;
 mod view;
 
