@@ -4,15 +4,23 @@ mod clock;
 #[cfg(feature = "config")]
 pub mod config;
 pub mod control;
+mod decision;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod insight;
 #[cfg(feature = "jwt")]
 pub mod jwt;
+mod limiter;
 #[cfg(feature = "redis")]
 pub mod redis;
 pub mod settings;
 pub mod store;
 
 pub use self::clock::Clock;
+pub use self::decision::{Decision, Outcome, Reading, Ruling, Verdict};
+pub use self::limiter::{
+    BuildError, Builder, Check, Directory, Finish, Limiter, Outcomes, Plan, RuleStats, Stats,
+    StoreStats, Ticket, UnknownRule, UnsealError, WeakLimiter,
+};
+pub use self::settings::Settings;
 pub use tidegate_core::{Algorithm, ClientId, CounterId, Digester, Timestamp, envoy, rules};

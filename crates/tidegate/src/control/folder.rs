@@ -9,7 +9,7 @@ use tidegate_core::{CounterId, Timestamp};
 
 use super::entry::{self, Encoded};
 use super::{ControlError, DataDirProblem};
-use crate::SavedCounter;
+use crate::store::SavedCounter;
 
 const FILE: &str = "state.redb";
 const FORMAT: u64 = 1;

@@ -19,6 +19,8 @@ mod log;
 mod outbox;
 mod publish;
 mod records;
+#[cfg(feature = "redis")]
+mod redis;
 mod replica;
 mod saver;
 mod status;
@@ -67,7 +69,7 @@ impl Control {
             match saver.load(&replica) {
                 // Nodes that share a store and a folder hold the same log, and one can save it.
                 Err(error @ ControlError::DataDir { problem: DataDirProblem::Locked, .. })
-                    if settings.store.is_some() =>
+                    if settings.main_store().is_some() =>
                 {
                     saver.note_failure(error);
                 }

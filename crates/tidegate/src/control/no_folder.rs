@@ -6,7 +6,7 @@ use tidegate_core::Timestamp;
 
 use super::entry::Encoded;
 use super::{ControlError, DataDirProblem};
-use crate::SavedCounter;
+use crate::store::SavedCounter;
 
 type Outcome<T = ()> = Result<T, DataDirProblem>;
 

@@ -12,7 +12,7 @@ use super::folder::Folder;
 use super::outbox::Outbox;
 use super::replica::Replica;
 use super::{ControlError, DataDirProblem};
-use crate::SavedCounter;
+use crate::store::SavedCounter;
 
 /// Entries in one transaction, which bounds the memory that saving takes.
 const BATCH: usize = 20_000;

@@ -29,7 +29,7 @@ pub(super) fn count_denial(book: &Arc<Rulebook>, entry: &Entry, claim: &Claim, b
         }
     };
     match remote {
-        Some(remote) => remote.send(op, None, |result| judge(result.ok())),
+        Some(remote) => remote.send(op, None, move |result| judge(result.ok())),
         None => judge(None),
     }
 }

@@ -35,7 +35,7 @@ impl Refund {
 #[inline]
 pub(super) fn conclude(plan: &mut Plan, now: Timestamp, refunds: &mut Refunds) -> Decision {
     let Plan { book, draft, refusal } = plan;
-    let (book, wall) = (&***book, book.node.clock.wall(now));
+    let (book, wall): (&Arc<Rulebook>, _) = (book, book.node.clock.wall(now));
     if let Some(outcome) = refusal.take() {
         stats::count_outcome(&book.node, &outcome);
         return Decision::new(outcome, wall);
@@ -63,7 +63,7 @@ pub(super) fn conclude(plan: &mut Plan, now: Timestamp, refunds: &mut Refunds) -
         decision.delay = Duration::from_micros(delay);
         let is_open = |claim: &Claim| delay > 0 || book.policies[claim.policy].needs_response;
         if draft.claims.iter().any(is_open) {
-            decision.ticket = Ticket::issue(&plan.book, draft, delay > 0, now);
+            decision.ticket = Ticket::issue(book, draft, delay > 0, now);
         }
     }
     for entry in &draft.entries {
@@ -74,7 +74,7 @@ pub(super) fn conclude(plan: &mut Plan, now: Timestamp, refunds: &mut Refunds) -
             if let (Some(ban), Ruling::Over { .. }, false) =
                 (verdict.rule.ban, verdict.ruling, verdict.shadow)
             {
-                bans::count_denial(&plan.book, entry, &claims[0], ban);
+                bans::count_denial(book, entry, &claims[0], ban);
             }
         }
         decision.verdicts.push(verdict);

@@ -152,7 +152,7 @@ impl Stores {
 #[cfg(feature = "redis")]
 fn connect(node: &Node, name: &str, config: &StoreConfig) -> Result<Connection, BuildError> {
     match crate::redis::RedisStore::connect(config, node.id) {
-        Ok(store) => Ok((store, None)),
+        Ok(store) => Ok((Arc::clone(&store) as _, Some(store))),
         Err(error) => Err(BuildError::Store { name: name.into(), reason: error.to_string() }),
     }
 }

@@ -60,7 +60,7 @@ impl Dialer {
             session = session.set_password(password.expose());
         }
         // TCP, TLS and AUTH take four round trips, which matters on a long link.
-        let patience = (config.timeout * 4).clamp(PATIENCE, PATIENCE * 3);
+        let patience = (config.timeout() * 4).clamp(PATIENCE, PATIENCE * 3);
         Self { session, tls: config.tls.clone(), patience }
     }
 

@@ -87,7 +87,7 @@ impl Remote for RedisStore {
     }
 
     fn timeout(&self) -> Duration {
-        self.router.config.timeout
+        self.router.config.timeout()
     }
 
     fn nodes(&self) -> u32 {

@@ -92,8 +92,8 @@ impl Probe<'_> {
             }
         }
         // A store that answers too slowly for any decision is not back.
-        if !self.shard.is_available() && sent.elapsed() > self.router.config.timeout {
-            return Err(no_answer(self.router.config.timeout));
+        if !self.shard.is_available() && sent.elapsed() > self.router.config.timeout() {
+            return Err(no_answer(self.router.config.timeout()));
         }
         if sent >= self.next_inspection {
             self.next_inspection = sent + INSPECTION_INTERVAL;

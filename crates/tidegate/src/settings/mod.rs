@@ -15,6 +15,10 @@ use self::answers::Answers;
 pub use self::secret::Secret;
 use self::store::StoreConfig;
 
+/// The timeout of another region's store, unless it is set: a round trip to the far side of the
+/// world, and some to spare.
+const LINK_TIMEOUT: Duration = Duration::from_millis(500);
+
 /// Everything that a [`Limiter`](crate::Limiter) is told. By default it has no rules, counts in
 /// memory and keeps nothing on disk.
 #[derive(Clone, Debug, Default)]
@@ -63,7 +67,7 @@ impl Settings {
     }
 
     /// Everything that cannot work, in the rules and beside them.
-    pub fn validate(&self) -> Vec<RuleError> {
+    pub fn mistakes(&self) -> Vec<RuleError> {
         let mut found = tidegate_core::rules::mistakes(&self.rules, &self.options);
         found.extend(mistakes::find(self, &self.rules));
         found
@@ -87,7 +91,9 @@ impl Settings {
 
     pub(crate) fn other_regions(&self) -> impl Iterator<Item = (&str, StoreConfig)> {
         let others = self.regions.iter().filter(|(name, _)| Some(*name) != self.region.as_ref());
-        others.map(|(name, store)| (name.as_str(), store.clone()))
+        others.map(|(name, store)| {
+            (name.as_str(), store.clone().with_timeout(store.timeout.unwrap_or(LINK_TIMEOUT)))
+        })
     }
 
     pub(crate) fn max_keys(&self) -> usize {

@@ -34,8 +34,8 @@ pub struct StoreConfig {
     pub sentinel_login: Login,
     /// Present when connections use TLS.
     pub tls: Option<StoreTls>,
-    /// The longest that a decision waits for the store.
-    pub timeout: Duration,
+    /// The longest that a decision waits for the store, if that is not the default.
+    pub timeout: Option<Duration>,
     /// What every key starts with.
     pub prefix: Prefix,
     /// Whether keys carry a hash tag and each call keeps to one, as a sharding proxy needs.
@@ -48,7 +48,12 @@ impl StoreConfig {
 
     /// The same store with another timeout.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// The timeout in force.
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Self::DEFAULT_TIMEOUT)
     }
 }
 

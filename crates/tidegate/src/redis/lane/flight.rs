@@ -55,7 +55,7 @@ impl Flight<'_> {
         let request = plan.request(&self.router.names, self.declare);
         let reply = self.wait(request.send(&mut connection, asking), StoreError::ReplyLost).await;
 
-        let reply = reply.unwrap_or_else(|| Err(no_answer(self.router.config.timeout)));
+        let reply = reply.unwrap_or_else(|| Err(no_answer(self.router.config.timeout())));
         if let Err(error) = reply.and_then(|reply| self.answer(&plan, &reply, sent)) {
             self.recover(&error, plan.key_count(), sent, &mut landing);
         }
@@ -80,7 +80,7 @@ impl Flight<'_> {
     /// Waits for `work` up to the store's timeout, failing each job as its own deadline passes.
     async fn wait<T>(&mut self, work: impl Future<Output = T>, late: StoreError) -> Option<T> {
         let mut work = pin!(work);
-        let give_up = Instant::now() + self.router.config.timeout;
+        let give_up = Instant::now() + self.router.config.timeout();
         loop {
             let awaited = self.jobs.iter().filter(|job| job.is_awaited());
             let next = awaited.map(|job| job.deadline).fold(give_up, Instant::min);

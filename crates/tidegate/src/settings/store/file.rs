@@ -87,7 +87,7 @@ impl StoreMap {
             login: login(self.username, self.password, url.login),
             sentinel_login,
             tls: self.tls.or(url.tls),
-            timeout: self.timeout.map_or(url.timeout, |Timeout(timeout)| timeout),
+            timeout: self.timeout.map(|Timeout(timeout)| timeout),
             prefix: self.prefix.unwrap_or(url.prefix),
             hash_tags: self.hash_tags.unwrap_or(url.hash_tags),
             ..url
@@ -157,7 +157,7 @@ mod tests {
             store.login,
             Login { username: Some("app".into()), password: Some("new".into()) }
         );
-        assert_eq!((store.timeout.as_secs(), store.prefix.as_str()), (2, "eu:"));
+        assert_eq!((store.timeout().as_secs(), store.prefix.as_str()), (2, "eu:"));
         assert_eq!(store.tls.unwrap().ca, Some("ca.pem".into()));
 
         let [url, map] = [json!("redis://cache"), json!({ "url": "redis://cache" })];

@@ -74,7 +74,7 @@ pub(super) fn parse(text: &str) -> Result<StoreConfig, InvalidStore> {
         login,
         sentinel_login: Login::default(),
         tls,
-        timeout: StoreConfig::DEFAULT_TIMEOUT,
+        timeout: None,
         prefix: Prefix::default(),
         hash_tags: false,
     })
