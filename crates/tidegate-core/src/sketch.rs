@@ -43,7 +43,8 @@ impl<K: Hash + Eq, V> Sketch<K, V> {
             self.evict_lighter_half();
         }
         let unseen = self.floor;
-        let entry = self.entries.entry(key).or_insert_with(|| Entry { count: 0, unseen, note: note() });
+        let entry =
+            self.entries.entry(key).or_insert_with(|| Entry { count: 0, unseen, note: note() });
         entry.count = entry.count.saturating_add(weight);
         &mut entry.note
     }

@@ -29,6 +29,7 @@ pub const MAX_WAIT: u64 = 50 * 365 * 86_400 * SECOND;
 
 /// How a rate is enforced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Algorithm {
     /// Starts full at the burst, and refills continuously.

@@ -59,7 +59,12 @@ impl ConfigError {
                 let before = place.column.saturating_sub(1);
                 let skipped = before.saturating_sub(MAX_EXCERPT * 2 / 3);
                 let excerpt = printable(line.chars().skip(skipped).take(MAX_EXCERPT));
-                Position { line: place.line, column: place.column, excerpt, indent: before - skipped }
+                Position {
+                    line: place.line,
+                    column: place.column,
+                    excerpt,
+                    indent: before - skipped,
+                }
             });
             let message = masked_passwords(&message);
             Mistake { message: printable(message.chars().take(MAX_MESSAGE)), position }

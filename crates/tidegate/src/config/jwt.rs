@@ -116,7 +116,9 @@ impl FromStr for JwksUrl {
             }
             (Some("https"), Some(_)) => Ok(Self(text.to_owned())),
             (Some("http"), Some(host)) if is_loopback(host) => Ok(Self(text.to_owned())),
-            (Some("http"), _) => Err("over `http`, anyone on the way could swap the keys; use `https`"),
+            (Some("http"), _) => {
+                Err("over `http`, anyone on the way could swap the keys; use `https`")
+            }
             _ => Err("this is not a URL such as `https://id.example.com/.well-known/jwks.json`"),
         }
     }

@@ -56,7 +56,8 @@ impl Config {
     /// Reads the file at `path`, with variables from the environment.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let text = read_text(path).map_err(|fault| ConfigError::new(path.display(), "", vec![fault]));
+        let text =
+            read_text(path).map_err(|fault| ConfigError::new(path.display(), "", vec![fault]));
         Self::parse(&text?, path)
     }
 

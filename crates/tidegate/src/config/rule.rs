@@ -126,9 +126,12 @@ impl FromStr for Zone {
         }
         TimeZone::get(name).map(Self).map_err(|_| {
             let zones: Vec<_> = jiff::tz::db().available().map(|zone| zone.to_string()).collect();
-            match nearest(name, zones.iter().map(String::as_str).filter(|zone| zone.contains('/'))) {
+            match nearest(name, zones.iter().map(String::as_str).filter(|zone| zone.contains('/')))
+            {
                 Some(zone) => format!("unknown time zone `{name}`; did you mean `{zone}`?"),
-                None if zones.is_empty() => "this machine knows no time zones; install tzdata".into(),
+                None if zones.is_empty() => {
+                    "this machine knows no time zones; install tzdata".into()
+                }
                 None => format!("unknown time zone `{name}`; name one like `Europe/Berlin`"),
             }
         })
@@ -156,12 +159,14 @@ impl RuleForm {
     fn into_rule(self, node: &Node, defaults: &Defaults) -> Result<Rule, Fault> {
         let allowance = self.allowance(node)?;
         let tiers = self.tiers.into_iter().map(|(name, form)| {
-            let tier = tier(form, allowance).map_err(|fault| fault.at(node.place_of(&["tiers", &name])));
+            let tier =
+                tier(form, allowance).map_err(|fault| fault.at(node.place_of(&["tiers", &name])));
             Ok((name, tier?))
         });
         let is_rate = matches!(allowance, Allowance::Rate { .. });
         let is_concurrent = matches!(allowance, Allowance::Concurrent(_));
-        let algorithm = self.algorithm.or(defaults.algorithm.filter(|_| is_rate)).unwrap_or_default();
+        let algorithm =
+            self.algorithm.or(defaults.algorithm.filter(|_| is_rate)).unwrap_or_default();
         let is_exact = is_concurrent || algorithm == Algorithm::SlidingLog;
         Ok(Rule {
             name: self.name.ok_or_else(|| Fault::new("a rule needs a `name`"))?,

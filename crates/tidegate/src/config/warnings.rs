@@ -16,7 +16,8 @@ pub(super) fn warnings(config: &Config) -> Vec<String> {
         && options.trusted_proxies.is_empty()
         && config.serving.listener(Role::Proxy).is_some()
     {
-        warnings.push("the gateway ignores `trusted_headers`: there are no `trusted_proxies`".into());
+        warnings
+            .push("the gateway ignores `trusted_headers`: there are no `trusted_proxies`".into());
     }
     if options.trusted_proxies.networks().iter().any(|network| network.prefix_len() == 0) {
         warnings.push("`trusted_proxies` trusts everybody, so clients choose their address".into());

@@ -88,7 +88,9 @@ impl Insight {
     pub fn observe(&self, verdict: &Verdict, now: Timestamp) {
         match verdict.ruling {
             Ruling::Skipped => return,
-            Ruling::Over { .. } if verdict.shadow => self.sample(Ranking::ShadowRefused, verdict, now),
+            Ruling::Over { .. } if verdict.shadow => {
+                self.sample(Ranking::ShadowRefused, verdict, now)
+            }
             Ruling::Over { .. } => self.sample(Ranking::Refused, verdict, now),
             _ => {}
         }
@@ -126,7 +128,13 @@ impl Insight {
         *minutes[0].last_seen.add(pair, weight, || now) = now;
     }
 
-    fn tallies(&self, ranking: Ranking, now: Timestamp, span: u64, wanted: impl Fn(&Client) -> bool) -> Vec<Tally> {
+    fn tallies(
+        &self,
+        ranking: Ranking,
+        now: Timestamp,
+        span: u64,
+        wanted: impl Fn(&Client) -> bool,
+    ) -> Vec<Tally> {
         // Copied out first: requests wait for this lock.
         let held: Vec<_> = self.rankings[ranking as usize]
             .lock()
@@ -140,8 +148,10 @@ impl Insight {
         for (pair, count, last) in held {
             sums.entry(pair).or_insert((0, last)).0 += count;
         }
-        let mut tallies: Vec<_> =
-            sums.into_iter().map(|(Pair(rule, client), (count, last))| Tally { rule, client, count, last }).collect();
+        let mut tallies: Vec<_> = sums
+            .into_iter()
+            .map(|(Pair(rule, client), (count, last))| Tally { rule, client, count, last })
+            .collect();
         tallies.sort_unstable_by_key(|tally| (Reverse(tally.count), tally.client.id.to_bytes()));
         tallies
     }

@@ -24,7 +24,11 @@ pub(super) fn count_denial(book: &Arc<Rulebook>, entry: &Entry, claim: &Claim, b
     let judge = move |reply: Option<Reply>| {
         let now = book.node.clock.now();
         if reply.unwrap_or_else(|| book.node.local.apply(&op, now)).remaining == 0 {
-            book.node.control.ban_soon(client, now + ban.duration, &book.policies[policy].rule.name);
+            book.node.control.ban_soon(
+                client,
+                now + ban.duration,
+                &book.policies[policy].rule.name,
+            );
             clear(&book, store, op);
         }
     };

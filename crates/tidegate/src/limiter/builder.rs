@@ -125,7 +125,8 @@ impl Builder {
 
         let (stores, logs) = Stores::open(&node, &settings, remotes)?;
         let book = Rulebook::new(Arc::clone(&node), Arc::new(settings), rules, stores, None);
-        let engine = Engine { node, book: ArcSwap::from_pointee(book), published: Mutex::default() };
+        let engine =
+            Engine { node, book: ArcSwap::from_pointee(book), published: Mutex::default() };
         let limiter = Limiter(Arc::new(engine));
         limiter.control().start(limiter.downgrade(), logs);
         upkeep::start(&limiter)?;

@@ -57,20 +57,23 @@ impl Draft {
             return Err(Outcome::Banned { until });
         }
         let tier = view.tier();
-        let standpoint =
-            Standpoint { records: directory.records(&view), tier: tier.as_deref(), allowance: None };
+        let standpoint = Standpoint {
+            records: directory.records(&view),
+            tier: tier.as_deref(),
+            allowance: None,
+        };
 
         let earlier = self.entries.len();
         for position in view.candidates() {
             let rule = &*book.policies[position].rule;
             let Some(is_shadow) = shadowing(book, rule, now) else { continue };
-            let Match { client, cost: own_cost, .. } = match view.apply(position, &book.node.digester)
-            {
-                Ok(Some(matched)) => matched,
-                Ok(None) => continue,
-                Err(_) if is_shadow => Match { rule: position, client: None, cost: 0 },
-                Err(invalid) => return Err(Outcome::Invalid(invalid)),
-            };
+            let Match { client, cost: own_cost, .. } =
+                match view.apply(position, &book.node.digester) {
+                    Ok(Some(matched)) => matched,
+                    Ok(None) => continue,
+                    Err(_) if is_shadow => Match { rule: position, client: None, cost: 0 },
+                    Err(invalid) => return Err(Outcome::Invalid(invalid)),
+                };
             let client = client.filter(|_| self.sees_response || !lacks_body(rule, request));
             let entry = self.entry(book, position, client, is_shadow, is_look);
             match self.entries[..earlier].iter().position(|it| it.is_for_the_same(&entry)) {
@@ -101,7 +104,9 @@ impl Draft {
         let entry = match shadowing(book, rule, book.node.clock.wall(self.began)) {
             Some(is_shadow) => self.entry(book, position, Some(client), is_shadow, is_look),
             None if is_look => self.entry(book, position, Some(client), rule.shadow, true),
-            None => Entry { is_skipped: true, ..self.entry(book, position, Some(client), false, true) },
+            None => {
+                Entry { is_skipped: true, ..self.entry(book, position, Some(client), false, true) }
+            }
         };
         let Some(same) = self.entries.iter().find(|it| it.is_for_the_same(&entry)) else {
             return self.add(book, entry, cost, &Standpoint { allowance, ..Standpoint::default() });

@@ -88,7 +88,12 @@ pub(super) fn launch(mut plan: Plan) -> Check {
     let is_shared = |claim: &Claim| claim.store.is_some();
     if plan.refusal.is_none() && plan.draft.claims.iter().any(is_shared) {
         settle_alone(&mut plan);
-        if plan.draft.claims.iter().any(|claim| is_shared(claim) && claim.standing == Standing::Open) {
+        if plan
+            .draft
+            .claims
+            .iter()
+            .any(|claim| is_shared(claim) && claim.standing == Standing::Open)
+        {
             return take_off(plan);
         }
     }
@@ -161,7 +166,8 @@ fn dispatch(flight: Arc<Flight>, positions: Members, now: Timestamp, regroups: u
         }
         for ((index, _), members) in groups {
             let store = book.stores.get(index);
-            let op = |(nth, &at): (usize, &u32)| Op { joined: nth > 0, ..draft.claims[at as usize].op };
+            let op =
+                |(nth, &at): (usize, &u32)| Op { joined: nth > 0, ..draft.claims[at as usize].op };
             let ops = members.iter().enumerate().map(op).collect();
             let within = match regroups {
                 0 => draft.within,

@@ -40,10 +40,10 @@ pub use self::records::Directory;
 use self::rulebook::Rulebook;
 pub use self::stats::{Outcomes, RuleStats, Stats, StoreStats};
 pub use self::ticket::{Finish, Ticket, UnsealError};
+use crate::Settings;
 use crate::control::Control;
 use crate::insight::Insight;
 use crate::store::SavedCounter;
-use crate::Settings;
 
 /// Decides on requests. Clones share their rules and counts.
 ///

@@ -63,7 +63,11 @@ impl Plan {
     /// Adds every rule that covers `request`. One that an earlier request brought in for the same
     /// client is not charged again.
     #[inline]
-    pub fn add_request(&mut self, request: &impl Request, cost: Option<u64>) -> SmallVec<[usize; 4]> {
+    pub fn add_request(
+        &mut self,
+        request: &impl Request,
+        cost: Option<u64>,
+    ) -> SmallVec<[usize; 4]> {
         let mut positions = SmallVec::new();
         if let Err(outcome) = self.draft.add_request(&self.book, request, cost, &mut positions) {
             self.refusal.get_or_insert(outcome);
@@ -149,7 +153,8 @@ impl Plan {
     fn position(&self, name: &str) -> Result<usize, UnknownRule> {
         self.book.rules.position(name).ok_or_else(|| {
             let names = self.book.rules.rules().iter().map(|rule| rule.name.as_str());
-            let nearest = Some(name).filter(|name| name.len() <= 256).and_then(|it| nearest(it, names));
+            let nearest =
+                Some(name).filter(|name| name.len() <= 256).and_then(|it| nearest(it, names));
             UnknownRule { nearest: nearest.map(String::from) }
         })
     }

@@ -77,7 +77,8 @@ impl Receipt {
     /// `now` is by the steady clock.
     pub(super) fn new(book: &Rulebook, claim: &Claim, now: Timestamp) -> Self {
         let (policy, charged_at) = (&book.policies[claim.policy], claim.reply.counter.at);
-        let local = |is_owed| Booking::Local { share: share_of(book, claim), at: charged_at, is_owed };
+        let local =
+            |is_owed| Booking::Local { share: share_of(book, claim), at: charged_at, is_owed };
         let store_now = claim.store.map_or(charged_at, |index| book.stores.get(index).now(now));
         let (booking, at) = match (claim.store, claim.standing) {
             (None, _) => (local(false), charged_at),
@@ -111,7 +112,11 @@ impl Receipt {
             }
             Action::Adjust { units, .. } => units,
             Action::Reset if is_global => {
-                return book.stores.abroad().iter().for_each(|store| store.send(claim.op, None, drop));
+                return book
+                    .stores
+                    .abroad()
+                    .iter()
+                    .for_each(|store| store.send(claim.op, None, drop));
             }
             _ => return,
         };
@@ -132,7 +137,9 @@ impl Receipt {
         if change == 0 {
             return;
         }
-        let adjust = |charged_at| Op::new(self.counter, self.meter, Action::Adjust { units: change, charged_at });
+        let adjust = |charged_at| {
+            Op::new(self.counter, self.meter, Action::Adjust { units: change, charged_at })
+        };
         match (self.booking, store) {
             (Booking::Shared, Some(store)) => {
                 let (receipt, owed_to) = (*self, Arc::clone(store));

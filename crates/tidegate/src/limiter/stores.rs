@@ -76,7 +76,8 @@ impl Stores {
         if !new.stores.is_empty() && !node.has_stable_digests {
             return Err(BuildError::NeedsRestart("stores"));
         }
-        let mut stores = Self { all: self.all[..self.main].to_vec(), lots: self.lots.clone(), ..*self };
+        let mut stores =
+            Self { all: self.all[..self.main].to_vec(), lots: self.lots.clone(), ..*self };
         stores.add_named(node, new, |name| {
             self.by_name(name).filter(|_| old.stores.get(name) == new.stores.get(name)).cloned()
         })?;
@@ -128,7 +129,9 @@ impl Stores {
             (Some(name), _) => self.position(name),
             (None, Scope::Home) => {
                 let pinned = pinned_home.and_then(|name| self.position(name));
-                pinned.filter(|&index| (index as usize) < self.main).or_else(|| self.home_of(client))
+                pinned
+                    .filter(|&index| (index as usize) < self.main)
+                    .or_else(|| self.home_of(client))
             }
             (None, _) => (self.main > 0).then_some(0),
         }

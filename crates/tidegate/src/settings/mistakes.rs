@@ -44,7 +44,8 @@ fn in_settings(settings: &Settings, mut add: impl FnMut(&[&str], String)) {
         }
         _ => {}
     }
-    if !(Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&settings.ticket_lifetime()) {
+    if !(Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&settings.ticket_lifetime())
+    {
         add(&["ticket_lifetime"], "a ticket lasts from `1s` to `24h`".into());
     }
     if settings.max_keys() == 0 {
@@ -56,7 +57,8 @@ fn in_settings(settings: &Settings, mut add: impl FnMut(&[&str], String)) {
 }
 
 fn in_rule(settings: &Settings, rule: &Rule, mut add: impl FnMut(&[&str], String)) {
-    let of_tiers = rule.tiers.iter().map(|(name, tier)| (vec!["tiers", name, "store"], &tier.store));
+    let of_tiers =
+        rule.tiers.iter().map(|(name, tier)| (vec!["tiers", name, "store"], &tier.store));
     for (path, name) in of_tiers.chain([(vec!["store"], &rule.store)]) {
         match name {
             Some(name) if !settings.stores.contains_key(name) => {

@@ -82,7 +82,11 @@ impl Segment {
 
     /// If `text` fits, the part of it that a parameter takes.
     #[inline]
-    pub(in crate::rules) fn fit<'t>(&self, text: &'t [u8], same: impl Fn(&[u8], &[u8]) -> bool) -> Option<&'t [u8]> {
+    pub(in crate::rules) fn fit<'t>(
+        &self,
+        text: &'t [u8],
+        same: impl Fn(&[u8], &[u8]) -> bool,
+    ) -> Option<&'t [u8]> {
         match self {
             Self::Literal(literal) => same(literal, text).then_some(text),
             Self::Glob(pattern) => glob::fits(pattern, text, same).then_some(text),

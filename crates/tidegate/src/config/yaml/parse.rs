@@ -86,7 +86,8 @@ impl Builder<'_> {
 
     /// `${NAME:-}` with nothing to put in is as if it were not there.
     fn given(&mut self, raw: Spanned<Raw>) -> Option<Node> {
-        let is_optional = matches!(&raw.value, Raw::Text(text) if show_braces(text).ends_with(":-}"));
+        let is_optional =
+            matches!(&raw.value, Raw::Text(text) if show_braces(text).ends_with(":-}"));
         let node = self.node(raw);
         let is_empty = matches!(&node.value, Value::Text(text) if text.is_empty());
         (!(is_optional && is_empty)).then_some(node)

@@ -102,7 +102,8 @@ impl Shared {
 
     /// Undoes a payment from a lease, and says whether it could.
     pub(in crate::limiter) fn put_back(&self, claim: &Claim) -> bool {
-        let put_back = |_: &mut _, account: &mut Account| account.put_back(claim.cost, &claim.reply);
+        let put_back =
+            |_: &mut _, account: &mut Account| account.put_back(claim.cost, &claim.reply);
         self.with_account(&claim.op, false, put_back).unwrap_or(false)
     }
 

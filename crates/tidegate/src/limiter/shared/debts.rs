@@ -25,7 +25,13 @@ pub(super) fn new(origin: u64) -> Backlog {
 
 impl Shared {
     /// Queues units for the store, to be counted there exactly once.
-    pub(in crate::limiter) fn owe(&self, counter: CounterId, meter: Meter, units: i64, at: Timestamp) {
+    pub(in crate::limiter) fn owe(
+        &self,
+        counter: CounterId,
+        meter: Meter,
+        units: i64,
+        at: Timestamp,
+    ) {
         self.backlogs[stripe(counter)].lock().add(counter, meter, units, at);
     }
 
@@ -42,7 +48,10 @@ impl Shared {
 
     /// Sends a round of what is owed, and says whether there was any. Each call holds a clone of
     /// `until_done`.
-    pub(in crate::limiter) fn pay_all(self: &Arc<Self>, until_done: &(impl Clone + Send + 'static)) -> bool {
+    pub(in crate::limiter) fn pay_all(
+        self: &Arc<Self>,
+        until_done: &(impl Clone + Send + 'static),
+    ) -> bool {
         const PER_STRIPE: usize = 64;
         (0..STRIPES).map(|index| self.pay(index, PER_STRIPE, until_done)).sum::<usize>() > 0
     }
@@ -53,7 +62,8 @@ impl Shared {
         most: usize,
         until_done: &(impl Clone + Send + 'static),
     ) -> usize {
-        let (now, is_reachable) = (self.now(self.clock.steady()), |it| self.remote.is_available(it));
+        let (now, is_reachable) =
+            (self.now(self.clock.steady()), |it| self.remote.is_available(it));
         let parcels = self.backlogs[index].lock().poll_parcels(now, most, is_reachable);
         let count = parcels.len();
         for (id, ops) in parcels {

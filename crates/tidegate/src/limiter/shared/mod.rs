@@ -158,7 +158,8 @@ impl Shared {
         self.attend_backlogs(now);
         // Calendar periods follow the store's clock, so it is read before any request needs it.
         let look = Action::Take(Take::of(0));
-        let look = Op::new(CounterId::default(), Algorithm::TokenBucket.meter(1, 1_000, None), look);
+        let look =
+            Op::new(CounterId::default(), Algorithm::TokenBucket.meter(1, 1_000, None), look);
         if !self.has_answered() && self.remote.is_available(look.counter) {
             self.send(look, None, drop);
         }

@@ -49,7 +49,8 @@ impl Ticket {
         is_delayed: bool,
         now: Timestamp,
     ) -> Option<Self> {
-        let mut open = Open { book: Arc::clone(book), holds: Vec::new(), is_kept: false, calls: None };
+        let mut open =
+            Open { book: Arc::clone(book), holds: Vec::new(), is_kept: false, calls: None };
         for entry in draft.entries.iter().filter(|entry| !entry.is_look) {
             let policy = &book.policies[entry.policy];
             for claim in &draft.claims[entry.claims.clone()] {

@@ -45,7 +45,9 @@ impl Sealed {
         let mut nonce = [0; 16];
         // The system gave random numbers when the limiter was built, and does not stop.
         let _ = getrandom::fill(&mut nonce);
-        let named = |it: &Hold| (it.rule.name.clone(), it.store.as_ref().map(|it| it.name.clone()), it.receipt);
+        let named = |it: &Hold| {
+            (it.rule.name.clone(), it.store.as_ref().map(|it| it.name.clone()), it.receipt)
+        };
         let sealed = Self { nonce, marker, holds: holds.iter().map(named).collect() };
         URL_SAFE_NO_PAD.encode(serde_json::to_vec(&sealed).unwrap_or_default())
     }
@@ -70,7 +72,9 @@ impl Ticket {
         };
         let mut marked = None;
         let holds = &self.0.holds;
-        if let Some(store) = holds.iter().find_map(|it| it.store.as_ref().filter(|_| it.receipt.is_shared())) {
+        if let Some(store) =
+            holds.iter().find_map(|it| it.store.as_ref().filter(|_| it.receipt.is_shared()))
+        {
             let text = Sealed::new(holds, Some(store.name.clone()));
             marked = store.call([mark(&text)]).await.ok().map(|_| text);
         }
@@ -81,7 +85,8 @@ impl Ticket {
         });
 
         let now = node.clock.steady();
-        for Hold { receipt, store, .. } in self.0.holds.drain(..).filter(|it| it.receipt.is_slot()) {
+        for Hold { receipt, store, .. } in self.0.holds.drain(..).filter(|it| it.receipt.is_slot())
+        {
             slots::keep(node, &receipt, store.as_ref(), now, Some(now + lifetime));
         }
         text
@@ -96,7 +101,9 @@ impl Limiter {
     /// The text is forged, expired or used, or its store is down.
     pub async fn unseal(&self, text: &str) -> Result<Ticket, UnsealError> {
         let book = self.0.book.load_full();
-        let json = Some(text).filter(|it| it.len() <= MAX_LENGTH).and_then(|it| URL_SAFE_NO_PAD.decode(it).ok());
+        let json = Some(text)
+            .filter(|it| it.len() <= MAX_LENGTH)
+            .and_then(|it| URL_SAFE_NO_PAD.decode(it).ok());
         let sealed: Sealed =
             json.and_then(|it| serde_json::from_slice(&it).ok()).ok_or(UnsealError::Invalid)?;
 
