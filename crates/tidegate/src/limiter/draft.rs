@@ -45,6 +45,7 @@ impl Draft {
         book: &Rulebook,
         request: &impl Request,
         cost: Option<u64>,
+        is_meant: impl Fn(&Rule) -> bool,
         positions: &mut SmallVec<[usize; 4]>,
     ) -> Result<(), Outcome> {
         let (now, is_look) = (book.node.clock.wall(self.began), cost == Some(0));
@@ -64,7 +65,7 @@ impl Draft {
         };
 
         let earlier = self.entries.len();
-        for position in view.candidates() {
+        for position in view.candidates().filter(|&at| is_meant(&book.policies[at].rule)) {
             let rule = &*book.policies[position].rule;
             let Some(is_shadow) = shadowing(book, rule, now) else { continue };
             let Match { client, cost: own_cost, .. } =

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arc_swap::Guard;
 use smallvec::SmallVec;
 use tidegate_core::op::Action;
-use tidegate_core::rules::{Allowance, Client, Request, nearest};
+use tidegate_core::rules::{Allowance, Client, Request, Rule, nearest};
 
 use super::draft::Draft;
 use super::rulebook::Rulebook;
@@ -68,8 +68,20 @@ impl Plan {
         request: &impl Request,
         cost: Option<u64>,
     ) -> SmallVec<[usize; 4]> {
-        let mut positions = SmallVec::new();
-        if let Err(outcome) = self.draft.add_request(&self.book, request, cost, &mut positions) {
+        self.add_request_if(request, cost, |_| true)
+    }
+
+    /// Like [`add_request`](Self::add_request), with only the rules that `is_meant` picks.
+    #[inline]
+    pub fn add_request_if(
+        &mut self,
+        request: &impl Request,
+        cost: Option<u64>,
+        is_meant: impl Fn(&Rule) -> bool,
+    ) -> SmallVec<[usize; 4]> {
+        let (book, mut positions) = (&self.book, SmallVec::new());
+        if let Err(outcome) = self.draft.add_request(book, request, cost, is_meant, &mut positions)
+        {
             self.refusal.get_or_insert(outcome);
         }
         positions
