@@ -11,6 +11,9 @@ use std::net::IpAddr;
 
 use foldhash::fast::{FixedState, RandomState};
 use ipnet::IpNet;
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::Look;
+use regex_syntax::hir::literal::{Extractor, Literal};
 use smallvec::SmallVec;
 
 use super::condition::{Clause, Pattern, Route, Segment, Test};
@@ -130,7 +133,7 @@ impl Table {
     pub(super) fn look_up(&self, value: &[u8], found: &mut Candidates) {
         let hash = match self.part {
             Part::Whole => Some(hash(value)),
-            Part::Prefix(length) => value.get(..length).map(hash),
+            Part::Prefix(length) => value.get(..length).map(hash_in_any_case),
             Part::Suffix(length) => value.len().checked_sub(length).map(|at| hash(&value[at..])),
             Part::Segments(chosen) => {
                 let wanted = (u32::BITS - chosen.leading_zeros()) as usize;
@@ -174,7 +177,8 @@ fn slots(test: &Test) -> Option<Vec<Slot<'_>>> {
                     add((Part::Network(network.prefix_len()), hash_network(*network)))
                 });
             }
-            Pattern::Regex(_) | Pattern::Present(_) => return None,
+            Pattern::Regex(regex) => fixed_starts(regex.as_str())?.into_iter().for_each(&mut add),
+            Pattern::Present(_) => return None,
         }
     }
     Some(slots)
@@ -186,9 +190,23 @@ fn fixed_end(glob: &str) -> Option<(Part, u64)> {
     let suffix = glob.rsplit(['*', '?']).next()?;
     match (prefix.len(), suffix.len()) {
         (0, 0) => None,
-        (start, end) if start >= end => Some((Part::Prefix(start), hash(prefix.as_bytes()))),
+        (start, end) if start >= end => {
+            Some((Part::Prefix(start), hash_in_any_case(prefix.as_bytes())))
+        }
         (_, end) => Some((Part::Suffix(end), hash(suffix.as_bytes()))),
     }
+}
+
+/// The texts of which a value must start with one, to fit an anchored regular expression.
+fn fixed_starts(regex: &str) -> Option<Vec<(Part, u64)>> {
+    let syntax = ParserBuilder::new().unicode(false).utf8(false).build().parse(regex).ok()?;
+    if !syntax.properties().look_set_prefix().contains(Look::Start) {
+        return None;
+    }
+    let starts = Extractor::new().limit_class(1).extract(&syntax);
+    let slot = |start: &[u8]| (Part::Prefix(start.len()), hash_in_any_case(start));
+    let starts = starts.literals()?.iter().map(Literal::as_bytes);
+    starts.map(|start| (!start.is_empty()).then(|| slot(start))).collect()
 }
 
 /// The literal segments that come before a route's first `**`.
@@ -213,6 +231,11 @@ fn hash(bytes: &[u8]) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     hasher.write(bytes);
     hasher.finish()
+}
+
+#[inline]
+fn hash_in_any_case(bytes: &[u8]) -> u64 {
+    hash_segments(std::iter::once(bytes))
 }
 
 fn hash_network(network: IpNet) -> u64 {

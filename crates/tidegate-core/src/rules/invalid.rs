@@ -17,6 +17,9 @@ pub enum Invalid {
         /// `max_body`, in bytes.
         limit: usize,
     },
+    /// A rule needs the body, which a backend may be able to read and we cannot.
+    #[error("the request body must be UTF-8, and not compressed")]
+    BodyEncoded,
     /// The attribute that holds the cost is not a number.
     #[error("`{0}` must be a number, 0 or more")]
     BadCost(Attribute),
@@ -37,6 +40,7 @@ impl Invalid {
             Self::Conflict(_) => "conflicting_key",
             Self::MissingKey(_) => "missing_key",
             Self::BodyTooLarge { .. } => "body_too_large",
+            Self::BodyEncoded => "body_encoded",
             Self::BadCost(_) => "invalid_cost",
             Self::ClientParts { .. } => "invalid_client",
         }
@@ -46,6 +50,7 @@ impl Invalid {
     pub fn status(&self) -> u16 {
         match self {
             Self::BodyTooLarge { .. } => 413,
+            Self::BodyEncoded => 415,
             _ => 400,
         }
     }

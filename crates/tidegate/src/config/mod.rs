@@ -24,7 +24,7 @@ use std::{env, fs};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tidegate_core::rules::{Rule, RuleError, Size};
+use tidegate_core::rules::{Rule, Size};
 
 use self::envoy::EnvoyConfig;
 pub use self::error::{ConfigError, Mistake, Position};
@@ -160,7 +160,7 @@ fn read_document<T>(
 
 /// Places what is wrong with `settings` as a whole. `rules` has the nodes of its first rules.
 fn note_mistakes(settings: &Settings, root: &Node, rules: &[&Node], faults: &mut Vec<Fault>) {
-    faults.extend(settings.mistakes().into_iter().map(|mistake: RuleError| match &mistake.rule {
+    faults.extend(settings.mistakes().into_iter().map(|mistake| match &mistake.rule {
         None => Fault::new(mistake.message).at(root.place_of(&mistake.path)),
         Some((position, _)) => match rules.get(*position) {
             Some(rule) => Fault::new(mistake.message).at(rule.place_of(&mistake.path)),

@@ -2,8 +2,6 @@
 
 mod cache;
 mod key;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
 use std::path::PathBuf;

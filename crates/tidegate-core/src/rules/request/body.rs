@@ -40,6 +40,13 @@ pub(in crate::rules) fn each_field<'a>(
     }
 }
 
+/// Whether this is a JSON object in UTF-16 or UTF-32, which Python and Java read unasked.
+pub(in crate::rules) fn is_wide_json(body: &[u8]) -> bool {
+    let is_padding = |byte: &&u8| matches!(byte, 0 | 0xfe | 0xff) || byte.is_ascii_whitespace();
+    body.iter().take(4).any(|&byte| byte == 0)
+        && body.iter().find(|b| !is_padding(b)) == Some(&b'{')
+}
+
 /// Finds `path`, a name or names joined by dots, in a JSON object.
 fn json_field<'a>(object: &'a [u8], path: &str, found: &mut dyn FnMut(Cow<'a, [u8]>)) {
     // What was found before a syntax error counts: a lenient backend may accept the body.

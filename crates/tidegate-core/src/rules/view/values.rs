@@ -42,14 +42,22 @@ impl<'a, R: Request, L: Lookup> View<'a, R, L> {
         Ok(first.filter(|value| !value.is_empty()))
     }
 
-    /// Refuses to go on as if a field were missing when the body was too large to search.
+    /// Refuses to go on as if a field were missing when the body cannot be searched.
     #[inline]
     pub(super) fn check_readable(&self, attribute: &Attribute) -> Result<(), Invalid> {
         if attribute.source() == Source::Body && self.request.supplied(attribute.as_str()).is_none()
         {
-            self.body()?;
+            return self.check_body();
         }
         Ok(())
+    }
+
+    fn check_body(&self) -> Result<(), Invalid> {
+        let Some(body) = self.body()?.filter(|body| !body.is_empty()) else { return Ok(()) };
+        let is_plain =
+            |coding: &[u8]| coding.is_empty() || coding.eq_ignore_ascii_case(b"identity");
+        let is_compressed = !self.request.header("content-encoding").all(is_plain);
+        if is_compressed || body::is_wide_json(body) { Err(Invalid::BodyEncoded) } else { Ok(()) }
     }
 
     /// Calls `found` with each copy of an attribute.

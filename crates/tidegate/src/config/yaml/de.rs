@@ -204,6 +204,9 @@ impl de::Error for Fault {
     fn unknown_field(name: &str, names: &'static [&'static str]) -> Self {
         match name.split_once([':', '=']) {
             Some((key, _)) => Self::new(format!("write a colon and a space after `{key}`")),
+            None if name.starts_with(char::is_numeric) => {
+                Self::new("within `{ }` a comma ends a value; put one like `1,000/s` in quotes")
+            }
             None => unknown("key", name, names),
         }
     }

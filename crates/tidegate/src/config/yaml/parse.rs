@@ -39,15 +39,17 @@ fn options() -> Options {
 fn syntax_fault(error: &serde_saphyr::Error, text: &str) -> Fault {
     let place = error.location().filter(|location| location.line() > 0).map(place_of);
     let line = place.and_then(|place| text.lines().nth(place.line - 1)).unwrap_or_default();
-    let message = UserMessageFormatter.format_message(error);
+    let values = line.split(" #").next().unwrap_or_default().split([' ', '[', ',']);
+    let indicator = values.filter_map(|word| word.chars().next()).find(|c| "*!@%`".contains(*c));
     let message = if error.budget_breach().is_some() {
         format!("the document is nested over {MAX_DEPTH} deep, or has too many values or aliases")
     } else if line.trim_start_matches(' ').starts_with('\t') {
         "YAML is indented with spaces, not tabs".to_owned()
-    } else if [" *", "[*"].iter().any(|start| line.contains(start)) {
-        format!("{message}; put a value that starts with `*` in quotes")
+    } else if let Some(indicator) = indicator {
+        // The parser's message would repeat the value, which may be a password.
+        format!("this is not valid YAML; put a value that starts with `{indicator}` in quotes")
     } else {
-        show_braces(&message)
+        show_braces(&UserMessageFormatter.format_message(error))
     };
     Fault { place, message }
 }
