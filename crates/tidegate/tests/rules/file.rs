@@ -106,7 +106,7 @@ rules: [{ name: $${PORT}$5, limit: ${PORT}/s, shadow: ${YES} }]",
     .settings;
     let store = settings.store.unwrap();
     assert_eq!(
-        (store.to_string().as_str(), store.timeout),
+        (store.to_string().as_str(), store.timeout()),
         ("redis://cache:6380", Duration::from_secs(2))
     );
     assert_eq!(settings.max_keys, Some(6380));
