@@ -24,6 +24,17 @@ pub struct ConfigError {
     pub mistakes: Vec<Mistake>,
 }
 
+/// Why a limiter could not be built from a file.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The file is wrong.
+    #[error(transparent)]
+    File(#[from] ConfigError),
+    /// Something that it names could not be opened.
+    #[error(transparent)]
+    Build(#[from] crate::BuildError),
+}
+
 /// One thing that is wrong with a file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Mistake {

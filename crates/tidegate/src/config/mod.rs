@@ -27,11 +27,12 @@ use serde::de::IgnoredAny;
 use tidegate_core::rules::{Rule, Size};
 
 use self::envoy::EnvoyConfig;
-pub use self::error::{ConfigError, Mistake, Position};
+pub use self::error::{ConfigError, LoadError, Mistake, Position};
 use self::file::File;
 use self::rule::{Defaults, read_rules};
 use self::serving::Serving;
 use self::yaml::{Fault, Node, Value, Variables};
+use crate::Limiter;
 use crate::settings::Settings;
 
 /// Room for 30,000 rules, or a block list of 300,000 networks.
@@ -94,6 +95,14 @@ impl Config {
         note_mistakes(&config.settings, root, &nodes, faults);
         config.warnings.extend(warnings::warnings(&config));
         Some(config)
+    }
+}
+
+impl Limiter {
+    /// A limiter for the rules file at `path`. What the file says of listeners and upstreams is
+    /// the server's, and is not used.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, LoadError> {
+        Ok(Self::new(Config::load(path)?.settings)?)
     }
 }
 
