@@ -77,7 +77,8 @@ async fn fetch(source: &KeySource) -> Result<Vec<Key>> {
     let port = url.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
     let stream = TcpStream::connect((host, port)).await?;
     let document = if is_secure {
-        let config = tls::client_config(&UpstreamTls { ca: source.ca.clone(), ..Default::default() });
+        let config =
+            tls::client_config(&UpstreamTls { ca: source.ca.clone(), ..Default::default() });
         let name = ServerName::try_from(host.to_owned())?;
         get(&url, TlsConnector::from(Arc::new(config?)).connect(name, stream).await?).await?
     } else {
@@ -93,7 +94,8 @@ async fn get(url: &Uri, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<B
         .header(ACCEPT, "application/json")
         .header(USER_AGENT, "tidegate")
         .body(Empty::<Bytes>::new())?;
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let exchange = async move {
         let response = sender.send_request(request).await?;
         ensure!(response.status().is_success(), "the answer was {}", response.status());

@@ -6,6 +6,7 @@ mod cli;
 mod dashboard;
 mod envoy;
 mod gateway;
+mod jwks;
 mod metrics;
 mod serve;
 

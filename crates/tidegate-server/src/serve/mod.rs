@@ -1,1 +1,3 @@
 //! Runs the server: workers, listeners, reloading and draining.
+
+pub(crate) mod tls;

@@ -145,6 +145,10 @@ impl Limiter {
         if let Some(setting) = self.settings().fixed_difference(&settings) {
             return Err(BuildError::NeedsRestart(setting));
         }
+        #[cfg(feature = "jwt")]
+        if let (Some(new), Some(old)) = (&settings.jwt, &self.settings().jwt) {
+            new.inherit(old);
+        }
         let rules = published.clone().filter(|_| settings.rules_from_store);
         self.install(Arc::new(settings), rules)
     }

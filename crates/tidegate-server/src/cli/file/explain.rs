@@ -244,7 +244,9 @@ impl fmt::Display for Detail {
                 let whom = if key == client { key } else { &format!("{key} = {client}") };
                 write!(f, "{limit}{at_once} for {whom}")?;
                 let notes = [
-                    missing.first().map(|_| format!("the address stands in for {}", missing.join(" and "))),
+                    missing
+                        .first()
+                        .map(|_| format!("the address stands in for {}", missing.join(" and "))),
                     tier.as_ref().map(|tier| format!("tier {tier}")),
                     (*cost != 1).then(|| format!("cost {cost}")),
                     shadow.then(|| "shadow".to_owned()),

@@ -30,6 +30,8 @@ impl Init {
             }
             written => written.with_context(|| format!("cannot write {name}"))?,
         }
-        print(format_args!("Wrote {name}. Set its upstream, then run: tidegate serve --config {name}"))
+        print(format_args!(
+            "Wrote {name}. Set its upstream, then run: tidegate serve --config {name}"
+        ))
     }
 }

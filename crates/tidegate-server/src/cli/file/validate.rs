@@ -26,7 +26,9 @@ impl Validate {
             Ok(config) if self.json => {
                 let rules: Vec<_> = config.settings.rules.iter().map(as_json).collect();
                 let warnings = &config.warnings;
-                print(json!({ "valid": true, "errors": [], "warnings": warnings, "rules": rules }))?;
+                print(
+                    json!({ "valid": true, "errors": [], "warnings": warnings, "rules": rules }),
+                )?;
             }
             Err(error) if self.json => {
                 let errors = &error.mistakes;
