@@ -247,6 +247,14 @@ impl Rule {
         allowance.like(self.allowance)
     }
 
+    /// How long it may hold a request back, if its limit has this `window`.
+    #[inline]
+    pub fn patience(&self, window: Duration) -> Duration {
+        const LEAKY_DEFAULT: Duration = Duration::from_secs(30);
+        let is_leaky = self.algorithm == Algorithm::LeakyBucket;
+        self.max_delay.unwrap_or(if is_leaky { window.min(LEAKY_DEFAULT) } else { Duration::ZERO })
+    }
+
     /// Whether the rule must see the response, or at least its end.
     pub fn needs_response(&self) -> bool {
         matches!(self.allowance, Allowance::Concurrent(_))

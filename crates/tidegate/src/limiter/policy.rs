@@ -15,9 +15,6 @@ use tidegate_core::{Algorithm, Meter, RuleId, Timestamp, micros};
 use super::slots::SLOT_LIFETIME;
 use super::stats::{Counts, Event};
 
-/// The longest that a leaky bucket holds a request, unless its rule says otherwise.
-const LEAKY_PATIENCE: Duration = Duration::from_secs(30);
-
 pub(super) struct Policy {
     pub(super) rule: Arc<Rule>,
     pub(super) id: RuleId,
@@ -100,10 +97,9 @@ impl Policy {
     /// How long a request may be held back, in microseconds.
     #[inline]
     pub(super) fn patience(&self, meter: &Meter) -> u64 {
-        match (self.rule.max_delay, meter) {
-            (Some(delay), _) => micros(delay),
-            (None, Meter::LeakyBucket(bucket)) => bucket.window.min(micros(LEAKY_PATIENCE)),
-            (None, _) => 0,
+        match meter {
+            Meter::LeakyBucket(it) => micros(self.rule.patience(Duration::from_micros(it.window))),
+            _ => self.rule.max_delay.map_or(0, micros),
         }
     }
 
