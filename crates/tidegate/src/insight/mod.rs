@@ -97,16 +97,22 @@ impl Insight {
         self.sample(Ranking::Requests, verdict, now);
     }
 
-    /// The `count` highest tallies of the last [`TOP_MINUTES`], highest first.
-    pub fn top(&self, ranking: Ranking, now: Timestamp, count: usize) -> Vec<Tally> {
-        let mut tallies = self.tallies(ranking, now, TOP_MINUTES, |_| true);
+    /// The `count` highest tallies of the last [`TOP_MINUTES`] under the `wanted` rules, highest first.
+    pub fn top(
+        &self,
+        ranking: Ranking,
+        now: Timestamp,
+        count: usize,
+        wanted: impl Fn(&Rule) -> bool,
+    ) -> Vec<Tally> {
+        let mut tallies = self.tallies(ranking, now, TOP_MINUTES, |pair| wanted(&pair.0));
         tallies.truncate(count);
         tallies
     }
 
     /// The rules that refused `client` in the last [`DENIAL_MINUTES`], most refusals first.
     pub fn recent_denials(&self, client: ClientId, now: Timestamp) -> Vec<Tally> {
-        self.tallies(Ranking::Refused, now, DENIAL_MINUTES, |held| held.id == client)
+        self.tallies(Ranking::Refused, now, DENIAL_MINUTES, |pair| pair.1.id == client)
     }
 
     #[inline]
@@ -133,7 +139,7 @@ impl Insight {
         ranking: Ranking,
         now: Timestamp,
         span: u64,
-        wanted: impl Fn(&Client) -> bool,
+        wanted: impl Fn(&Pair) -> bool,
     ) -> Vec<Tally> {
         // Copied out first: requests wait for this lock.
         let held: Vec<_> = self.rankings[ranking as usize]
@@ -141,7 +147,7 @@ impl Insight {
             .iter()
             .filter(|minute| minute.number + span > minute_of(now))
             .flat_map(|minute| minute.last_seen.iter())
-            .filter(|(pair, ..)| wanted(&pair.1))
+            .filter(|(pair, ..)| wanted(pair))
             .map(|(pair, count, last)| (pair.clone(), count, *last))
             .collect();
         let mut sums = HashMap::default();
@@ -159,4 +165,45 @@ impl Insight {
 
 fn minute_of(time: Timestamp) -> u64 {
     time.as_micros() / 60_000_000
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tidegate_core::rules::Rate;
+
+    use super::*;
+    use crate::{Clock, Limiter, Settings};
+
+    #[test]
+    fn ranks_recent_clients_and_forgets_old_ones() {
+        let rule = Rule::limit("api", Rate::per_hour(2)).with_key("user".parse().unwrap());
+        let (insight, clock) =
+            (Arc::<Insight>::default(), Clock::manual(Timestamp::from_secs(600)));
+        let builder = Limiter::builder(Settings { rules: vec![rule], ..Settings::default() });
+        let limiter = builder.clock(clock.clone()).insight(Arc::clone(&insight)).build().unwrap();
+        let send = |user| {
+            limiter.check_rule("api", user, 1).unwrap().now().ok().unwrap().verdicts[0].client.id
+        };
+        let top = |ranking| -> Vec<_> {
+            insight
+                .top(ranking, clock.now(), 2, |_| true)
+                .iter()
+                .map(|it| (it.client.id, it.count))
+                .collect()
+        };
+
+        let [heavy, ..] = ["heavy", "heavy", "heavy", "light"].map(send);
+        clock.advance(Duration::from_secs(60));
+        let [.., steady] = ["heavy", "steady", "steady"].map(send);
+        assert_eq!(top(Ranking::Requests), [(heavy, 4), (steady, 2)]);
+        assert_eq!(top(Ranking::Refused), [(heavy, 2)]);
+
+        clock.advance(Duration::from_secs(60 * TOP_MINUTES));
+        assert_eq!(top(Ranking::Requests), []);
+        assert_eq!(insight.recent_denials(heavy, clock.now())[0].count, 2);
+        clock.advance(Duration::from_secs(60 * DENIAL_MINUTES));
+        assert!(insight.recent_denials(heavy, clock.now()).is_empty());
+    }
 }
