@@ -62,6 +62,10 @@ impl Table {
         let position = if self.owners.is_empty() { 0 } else { self.owners[usize::from(slot())] };
         &self.shards[usize::from(position)]
     }
+
+    fn shards_not_in(&self, other: &Self) -> impl Iterator<Item = &Arc<Shard>> {
+        self.shards.iter().filter(|shard| !other.shards.iter().any(|it| Arc::ptr_eq(it, shard)))
+    }
 }
 
 impl Router {
@@ -189,7 +193,7 @@ impl Router {
         self.shards().iter().for_each(|shard| shard.retire());
     }
 
-    fn change<T>(&self, edit: impl FnOnce(&mut Table) -> T) {
+    fn change<T>(self: &Arc<Self>, edit: impl FnOnce(&mut Table) -> T) {
         let closed = self.closed.lock();
         if *closed {
             return;
@@ -199,21 +203,18 @@ impl Router {
         edit(&mut table);
         let after = Arc::new(table);
         self.table.store(Arc::clone(&after));
-        // Only now, so that the calls of a retired shard find their new one.
-        for shard in &before.shards {
-            if !after.shards.iter().any(|kept| Arc::ptr_eq(kept, shard)) {
-                shard.retire();
-            }
+        // Only now, so that probes, and the calls of a retired shard, find the new table.
+        for shard in after.shards_not_in(&before) {
+            self.home.spawn(probe::keep(Arc::clone(self), Arc::clone(shard)));
         }
+        before.shards_not_in(&after).for_each(|shard| shard.retire());
     }
 
-    /// The position in `table` of the shard at `address`, which is started if there is none.
-    fn position(self: &Arc<Self>, table: &mut Table, address: Option<&Address>) -> u16 {
+    /// The position in `table` of the shard at `address`, which is added if there is none.
+    fn position(&self, table: &mut Table, address: Option<&Address>) -> u16 {
         let found = table.shards.iter().position(|shard| shard.address() == address);
         found.unwrap_or_else(|| {
-            let shard = Arc::new(Shard::new(address.cloned(), &self.config));
-            self.home.spawn(probe::keep(Arc::clone(self), Arc::clone(&shard)));
-            table.shards.push(shard);
+            table.shards.push(Arc::new(Shard::new(address.cloned(), &self.config)));
             table.shards.len() - 1
         }) as u16
     }
