@@ -26,6 +26,7 @@ const SOURCE: &str = concat!(
     include_str!("lua/counting.lua"),
     include_str!("lua/counter.lua"),
     include_str!("lua/meters.lua"),
+    include_str!("lua/shortcut.lua"),
     include_str!("lua/log.lua"),
     include_str!("lua/slots.lua"),
     include_str!("lua/execute.lua"),

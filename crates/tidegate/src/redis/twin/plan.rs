@@ -3,14 +3,16 @@
 //! Each key is named once: the counters first, then the logs and semaphores. The last argument is
 //! the plan itself, in little-endian binary:
 //!
-//! 1. the number of counters, of operations and of steps;
+//! 1. the number of counters, of operations, of runs and of steps;
 //! 2. the operations, without their keys, so that the many checks of one rule share one;
 //! 3. the meter of each log and semaphore;
-//! 4. the steps, each of which does one operation to one key so many times in a row.
+//! 4. the runs, each of which does one plain take to a range of keys that no step touches;
+//! 5. the steps, each of which does one operation to one key so many times in a row.
 
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
+use tidegate_core::meter::MAX_WAIT;
 use tidegate_core::op::{self, Action, Op, Take};
 use tidegate_core::{CounterId, Meter, Timestamp};
 
@@ -56,6 +58,8 @@ struct Step {
     is_counter: bool,
     times: usize,
     group_len: usize,
+    /// Whether the script may try its shortcut.
+    is_plain: bool,
 }
 
 impl Plan {
@@ -91,14 +95,15 @@ impl Plan {
             };
             Key { position, last_step: None }
         });
-        // Nothing else has touched the key since, so it makes no difference to do both then.
-        if let Some(last) = key.last_step.map(|step| &mut self.steps[step])
-            && (last.operation, last.group_len, group_len) == (operation, 1, 1)
-            && is_additive(op)
-        {
-            last.times += 1;
-            return;
+        if let Some(last) = key.last_step.map(|step| &mut self.steps[step]) {
+            last.is_plain = false;
+            // Nothing else has touched the key since, so it makes no difference to do both then.
+            if (last.operation, last.group_len, group_len) == (operation, 1, 1) && is_additive(op) {
+                last.times += 1;
+                return;
+            }
         }
+        let is_plain = key.last_step.is_none() && group_len == 1 && is_plain(op);
         key.last_step = Some(self.steps.len());
         self.steps.push(Step {
             operation,
@@ -106,6 +111,7 @@ impl Plan {
             is_counter,
             times: 1,
             group_len,
+            is_plain,
         });
     }
 
@@ -155,17 +161,27 @@ impl Plan {
                 numbers.map(|number| (number as u32).to_le_bytes()).as_flattened(),
             );
         }
-        let mut plan = Vec::with_capacity(16 * self.steps.len() + 128 * self.operations.len());
-        put(&mut plan, [self.counters.len(), self.operations.len(), self.steps.len()]);
+        // Lua counts from one.
+        let (mut runs, mut steps) = (Vec::<[usize; 3]>::new(), Vec::new());
+        for step in &self.steps {
+            let operation = step.operation + 1;
+            let key = step.position + 1 + if step.is_counter { 0 } else { self.counters.len() };
+            match runs.last_mut() {
+                _ if !step.is_plain => steps.push([operation, key, step.times, step.group_len]),
+                Some([shared, _, last]) if (*shared, *last + 1) == (operation, key) => *last = key,
+                _ => runs.push([operation, key, key]),
+            }
+        }
+
+        let mut plan =
+            Vec::with_capacity(16 * (runs.len() + steps.len()) + 128 * self.operations.len());
+        put(&mut plan, [self.counters.len(), self.operations.len(), runs.len(), steps.len()]);
         for (meter, action) in &self.operations {
             encode_operation(meter, action, &mut plan);
         }
         plan.extend(self.collections.iter().map(|&(_, meter)| meter));
-        for step in &self.steps {
-            let key = step.position + if step.is_counter { 0 } else { self.counters.len() };
-            // Lua counts from one.
-            put(&mut plan, [step.operation + 1, key + 1, step.times, step.group_len]);
-        }
+        runs.into_iter().for_each(|run| put(&mut plan, run));
+        steps.into_iter().for_each(|step| put(&mut plan, step));
         plan
     }
 }
@@ -177,6 +193,17 @@ fn is_additive(op: &Op) -> bool {
             op.meter,
             Meter::TokenBucket(_) | Meter::FixedWindow(_) | Meter::SlidingWindow(_)
         )
+}
+
+/// Whether `op` is a take that may fit a token bucket, and all of it or none is charged at once.
+fn is_plain(op: &Op) -> bool {
+    let (Meter::TokenBucket(bucket), Action::Take(take)) = (op.meter, op.action) else {
+        return false;
+    };
+    is_additive(op)
+        && !take.forced
+        && (1..=op.meter.size()).contains(&take.cost)
+        && bucket.burst.saturating_mul(bucket.window) < MAX_WAIT
 }
 
 /// A meter's number, then its `limit`, `window`, `size`, `origin` and `before`.

@@ -1,29 +1,22 @@
 -- A counter is one string, in the shortest of four forms. value.rs describes them.
 
-local function load_counter(value)
-  local used, rest, at, held = 0, 0, 0, nil
+local function decode_counter(value)
   local length = value and #value
   if length == 12 then
-    at, used, rest = unpack_at('<I7I1I4', value)
+    local at, used, rest = unpack_at('<I7I1I4', value)
+    return at, used, rest
   elseif length == 19 then
-    at, used = tonumber(value:sub(1, 16)) or 0, tonumber(value:sub(17)) or 0
+    return tonumber(sub(value, 1, 16)) or 0, tonumber(sub(value, 17)) or 0, 0
   elseif length == 21 or length == 42 then
-    at, used, rest = unpack_at('<I7I7I7', value)
-    held = length == 42 and leases(unpack_at('<I7I7I7', value, 22)) or nil
+    local at, used, rest = unpack_at('<I7I7I7', value)
+    return at, used, rest, length == 42 and leases(unpack_at('<I7I7I7', value, 22)) or nil
   end
-  local tally = { used = used, rest = rest, at = at, expires = 0 }
-  if held then
-    tally.held = held
-  end
-  return tally
+  return 0, 0, 0
 end
 
+-- Formatting is slow, and new keys have the same value.
 local last_at, last_used, last_digits
-local function save_counter(key, tally, existed)
-  if tally.expires <= now then
-    return existed and call('DEL', key)
-  end
-  local used, rest, at, held = tally.used, tally.rest, tally.at, tally.held
+local function write_counter(key, at, used, rest, held, expires)
   local value
   if held then
     value = pack('<I7I7I7I7I7I7', at, used, rest, held[1], held[2], held[3])
@@ -37,7 +30,24 @@ local function save_counter(key, tally, existed)
   else
     value = pack('<I7I7I7', at, used, rest)
   end
-  call('SET', key, value, 'PX', ttl(tally.expires))
+  call('SETEX', key, ttl(expires), value)
+end
+
+local function load_counter(value)
+  local at, used, rest, held = decode_counter(value)
+  local tally = { used = used, rest = rest, at = at, expires = 0 }
+  if held then
+    tally.held = held
+  end
+  return tally
+end
+
+local function save_counter(key, tally, existed)
+  if tally.expires > now then
+    write_counter(key, tally.at, tally.used, tally.rest, tally.held, tally.expires)
+  elseif existed then
+    call('DEL', key)
+  end
 end
 
 local function clear_counter(tally)

@@ -1,4 +1,4 @@
--- Reads every key, decides everything, and only then writes. plan.rs describes the arguments.
+-- Reads every key before it writes any. plan.rs describes the arguments.
 
 -- In the order of the meters' numbers in plan.rs.
 local builders = { token_bucket, leaky_bucket, fixed_window, sliding_window, once, sliding_log, semaphore }
@@ -8,7 +8,7 @@ local KEYS_PER_READ = 4000
 
 local plan = ARGV[#ARGV]
 local keys = #ARGV > 1 and ARGV or KEYS
-local counter_count, op_count, step_count, position = unpack_at('<I4I4I4', plan)
+local counter_count, op_count, run_count, step_count, position = unpack_at('<I4I4I4I4', plan)
 
 -- Nothing has been written when a read fails, and this error says so.
 local function unread(failure)
@@ -58,9 +58,6 @@ for index = 1, op_count do
 end
 
 local states = {}
-for index = 1, counter_count do
-  states[index] = load_counter(values[index])
-end
 -- After the counters come the logs and semaphores, each with a byte that names its meter.
 local collections = {}
 for index = counter_count + 1, #keys - (keys == ARGV and 1 or 0) do
@@ -70,6 +67,25 @@ for index = counter_count + 1, #keys - (keys == ARGV and 1 or 0) do
     return unread(failure)
   end
   states[index], collections[index], position = state, gauge, position + 1
+end
+
+-- A run is one plain take, and the first and last of the keys that it is done to.
+for _ = 1, run_count do
+  local op_index, first, last
+  op_index, first, last, position = unpack_at('<I4I4I4', plan, position)
+  local op = ops[op_index]
+  for index = first, last do
+    if not take_directly(op, keys[index], values[index]) then
+      states[index] = load_counter(values[index])
+      apply_to_counter(op, states[index], true, false, 1)
+    end
+  end
+end
+
+local function state_of(index)
+  local state = states[index] or load_counter(values[index])
+  states[index] = state
+  return state
 end
 
 -- A step is an operation, its key, how many times in a row it is done, and its group's length.
@@ -83,21 +99,22 @@ for _ = 1, step_count do
       local member_op, member_key = unpack_at(STEP, plan, member)
       local op = ops[member_op]
       -- A look that charges nothing. It has no `times`, so it is not reported.
-      if op.binding and not op.gauge.apply(op, states[member_key], false, false) then
+      if op.binding and not op.gauge.apply(op, state_of(member_key), false, false) then
         veto = member
         break
       end
     end
   end
   local op = ops[op_index]
-  op.gauge.apply(op, states[key_index], not veto, op.forced, times, veto == position)
+  op.gauge.apply(op, state_of(key_index), not veto, op.forced, times, veto == position)
   group_left, position = group_left - 1, position + STEP_SIZE
 end
 
-for index = 1, counter_count do
-  save_counter(keys[index], states[index], values[index])
-end
-for index, gauge in pairs(collections) do
-  gauge.save(states[index])
+for index, state in pairs(states) do
+  if collections[index] then
+    collections[index].save(state)
+  else
+    save_counter(keys[index], state, values[index])
+  end
 end
 return { now, values, table.concat(reports) }

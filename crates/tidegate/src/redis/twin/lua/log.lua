@@ -180,7 +180,7 @@ local function sliding_log()
       for _, index in ipairs(changed) do
         call('SETRANGE', key, format('%d', offset(index)), pack(ENTRY, entry(log, index)))
       end
-      return call('PEXPIRE', key, ttl(log.expires))
+      return call('EXPIRE', key, ttl(log.expires))
     end
     -- Short, or more than half spent: write what is left of it afresh.
     local parts, from = { pack(HEADER, log.at, log.used, 0, last - first) }, first
@@ -189,7 +189,7 @@ local function sliding_log()
       from = index + 1
     end
     parts[#parts + 1] = stored(log, from, last)
-    call('SET', key, table.concat(parts), 'PX', ttl(log.expires))
+    call('SETEX', key, ttl(log.expires), table.concat(parts))
   end
 
   return gauge

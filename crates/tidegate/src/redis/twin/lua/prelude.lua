@@ -3,7 +3,8 @@
 -- Every number is an integer below 2^53, which a Lua number holds exactly. Times are microseconds.
 -- The whole script runs for every call, so parts that most calls do not need are built on first use.
 
-local call, pack, unpack_at, format = redis.call, struct.pack, struct.unpack, string.format
+local call, pack, unpack_at = redis.call, struct.pack, struct.unpack
+local format, sub, tonumber = string.format, string.sub, tonumber
 
 local SECOND = 1000000
 local MAX_UNITS = 2 ^ 47
@@ -32,14 +33,17 @@ local function add_units(used, units)
   return sum < 0 and 0 or sum > MAX_UNITS and MAX_UNITS or sum
 end
 
--- The milliseconds from now until `expires`, rounded up. Formatting is slow and keys often agree.
-local last_expires, last_ttl
+-- The seconds from now until `expires`, rounded up. Formatting is slow and keys often agree.
+local ttls = {}
 local function ttl(expires)
-  if expires ~= last_expires then
-    local micros = expires - now + 999
-    last_expires, last_ttl = expires, format('%d', (micros - micros % 1000) / 1000)
+  local micros = expires - now + SECOND - 1
+  local seconds = (micros - micros % SECOND) / SECOND
+  local text = ttls[seconds]
+  if not text then
+    text = format('%d', seconds)
+    ttls[seconds] = text
   end
-  return last_ttl
+  return text
 end
 
 -- Rust replays what happened to counters. Logs and semaphores are too large to send back, so each

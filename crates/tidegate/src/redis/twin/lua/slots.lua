@@ -66,8 +66,8 @@ local function semaphore()
       call('ZADD', key, format('%d', score), id)
       expires = math.max(expires, math.abs(score))
     end
-    if expires > now and call('PTTL', key) < tonumber(ttl(expires)) then
-      call('PEXPIRE', key, ttl(expires))
+    if expires > now and call('PTTL', key) * 1000 < expires - now then
+      call('EXPIRE', key, ttl(expires))
     end
     if not slots.cleared or next(slots.changed) then
       call('ZREMRANGEBYSCORE', key, '-' .. now_text, now_text)

@@ -3,9 +3,9 @@
 local server = redis
 local clock = tonumber(server.call('GET', 'clock'))
 
-local function expire(key, millis)
-  assert(tonumber(millis) > 0 and not tostring(millis):find('[.e]'), 'not a TTL')
-  server.call('HSET', 'expiries', key, string.format('%d', clock + millis * 1000))
+local function expire(key, seconds)
+  assert(tonumber(seconds) > 0 and not tostring(seconds):find('[.e]'), 'not a TTL')
+  server.call('HSET', 'expiries', key, string.format('%d', clock + seconds * 1000000))
 end
 
 local redis = { pcall = server.pcall, error_reply = server.error_reply }
@@ -17,12 +17,11 @@ function redis.call(command, key, ...)
   elseif command == 'PTTL' then
     local expiry = server.call('HGET', 'expiries', key)
     return expiry and math.floor((expiry - clock) / 1000) or -1
-  elseif command == 'PEXPIRE' then
+  elseif command == 'EXPIRE' then
     return expire(key, ...)
-  elseif command == 'SET' then
-    local value, unit, millis = ...
-    assert(unit == 'PX')
-    expire(key, millis)
+  elseif command == 'SETEX' then
+    local seconds, value = ...
+    expire(key, seconds)
     return server.call('SET', key, value)
   end
   local reply = server.call(command, key, ...)

@@ -79,7 +79,7 @@ impl Twins {
     ) -> Result<(), String> {
         let (key, state) = (self.names.counter(id), self.rust.get(&id));
         let expiry: Option<u64> = self.connection.hget("expiries", &key).unwrap();
-        let lifetime = |at: Timestamp| at.micros_since(now).next_multiple_of(1000);
+        let lifetime = |at: Timestamp| at.micros_since(now).next_multiple_of(1_000_000);
         let lua = expiry.map(Timestamp::from_micros).map(lifetime);
         let rust = state.map(|state| lifetime(state.expires_at(meter)));
         // A semaphore may outlive its slots. That none outlives it shows in later replies.
