@@ -5,6 +5,7 @@ mod story;
 use std::collections::HashMap;
 
 use redis::{Arg, Commands, Connection, Value};
+use tidegate_core::meter::Semaphore;
 use tidegate_core::op::{self, Action, Op, State, Take};
 use tidegate_core::{Algorithm, CounterId, Meter, Timestamp};
 use tidegate_testkit::redis::Redis;
@@ -111,7 +112,12 @@ impl Twins {
                 forget.del(&key).hdel("expiries", &key).exec(&mut self.connection).unwrap();
             }
             // Slots are left to expire by themselves, so that a key which went early is noticed.
-            !is_due || matches!(state, State::Slots(_))
+            if is_due && matches!(state, State::Slots(_)) {
+                let meter = Meter::Semaphore(Semaphore { limit: 0, lifetime: 0 });
+                state.apply(&Op::new(id, meter, Action::Take(Take::of(0))), now, true);
+                return state.expires_at(&meter) > now;
+            }
+            !is_due
         });
     }
 }
