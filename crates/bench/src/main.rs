@@ -1,5 +1,6 @@
 //! Measures Tidegate beside its peers. `docs/performance.md` has the method and the results.
 
+mod faults;
 mod load;
 mod machine;
 mod metrics;
@@ -47,6 +48,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Fail the store in each way under load, and print what clients saw
+    Faults(faults::Args),
     /// Send ever-new keys through reloads and store faults, and check that nothing grows
     Soak(soak::Args),
 }
@@ -58,6 +61,7 @@ fn main() -> Result<ExitCode> {
         None => std::env::current_exe()?.with_file_name("tidegate"),
     };
     match cli.command {
+        Some(Command::Faults(args)) => faults::run(&args, &binary)?,
         Some(Command::Soak(args)) => soak::run(&args, &binary)?,
         None if cli.list => {
             select(&cli.rows)?.iter().for_each(|row| println!("{:22}{}", row.name, row.title))

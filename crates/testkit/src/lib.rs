@@ -6,6 +6,7 @@
 
 mod certificates;
 mod client;
+pub mod drill;
 mod fault_proxy;
 mod port;
 mod process;
