@@ -91,7 +91,8 @@ fn printable(text: impl Iterator<Item = char>) -> String {
 /// Masks the value of any key that looks like a secret's, even misspelt, and keeps the columns.
 fn masked(line: &str) -> String {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let key = r#"\b(?:\w*pa?s+\w*d|pass|pwd|\w*se?cr\w*|sec\w*t|t[oke]{2,3}n[e]?)["']?\s*[:=]\s*"#;
+        let key =
+            r#"\b(?:\w*pa?s+\w*d|pass|pwd|\w*se?cr\w*|sec\w*t|t[oke]{2,3}n[e]?)["']?\s*[:=]\s*"#;
         let in_braces = format!(r#"(\{{.*?{key})("[^"]*"|'[^']*'|[^,}}]*)"#);
         Regex::new(&format!("(?i){in_braces}|({key})(.*)")).expect("a valid regex")
     });

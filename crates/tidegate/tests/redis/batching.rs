@@ -15,7 +15,7 @@ use crate::store::{Store, client};
 
 const HOUR: u64 = 3_600_000_000;
 
-pub fn one_of_each_meter() -> Vec<Op> {
+pub(crate) fn one_of_each_meter() -> Vec<Op> {
     let others =
         [Meter::Semaphore(Semaphore { limit: 5, lifetime: HOUR }), Meter::Once { lifetime: HOUR }];
     let meters = Algorithm::ALL.map(|algorithm| algorithm.meter(5, HOUR, None));

@@ -16,30 +16,30 @@ use tokio::sync::oneshot;
 /// So long that nothing comes back during a test.
 const YEAR: u64 = 365 * 86_400 * 1_000_000;
 
-pub struct Store(Arc<RedisStore>);
+pub(crate) struct Store(Arc<RedisStore>);
 
 impl Store {
     /// Connects with a timeout that a busy machine does not run into, and waits for an answer.
-    pub async fn at(url: &str) -> Self {
+    pub(crate) async fn at(url: &str) -> Self {
         Self::with(json!({ "url": url, "timeout": "10s" })).await
     }
 
-    pub async fn with(settings: Value) -> Self {
+    pub(crate) async fn with(settings: Value) -> Self {
         let store = Self::connecting(settings);
         store.until_up().await;
         store
     }
 
-    pub fn connecting(settings: Value) -> Self {
+    pub(crate) fn connecting(settings: Value) -> Self {
         Self(RedisStore::connect(&config(settings), fastrand::u64(..)).unwrap())
     }
 
-    pub async fn until_up(&self) {
+    pub(crate) async fn until_up(&self) {
         eventually("the store to be up", async || self.health().is_up()).await;
     }
 
     /// Waits until a shard's breaker has opened, and returns the reason.
-    pub async fn until_down(&self) -> String {
+    pub(crate) async fn until_down(&self) -> String {
         let reason = || self.health().shards.into_iter().find_map(|shard| shard.error);
         let mut found = None;
         eventually("a shard to be down", async || {
@@ -51,7 +51,10 @@ impl Store {
     }
 
     /// Submits at once, whenever the answer is awaited.
-    pub fn call(&self, ops: &[Op]) -> impl Future<Output = Result<Answer, StoreError>> + use<> {
+    pub(crate) fn call(
+        &self,
+        ops: &[Op],
+    ) -> impl Future<Output = Result<Answer, StoreError>> + use<> {
         let (sender, answer) = oneshot::channel();
         let done = Box::new(|result| drop(sender.send(result)));
         self.submit(Call { ops: ops.into(), within: None, done });
@@ -59,13 +62,16 @@ impl Store {
     }
 
     /// Charges one unit, and returns how many are in use.
-    pub fn charge(&self, id: CounterId) -> impl Future<Output = Result<u64, StoreError>> + use<> {
+    pub(crate) fn charge(
+        &self,
+        id: CounterId,
+    ) -> impl Future<Output = Result<u64, StoreError>> + use<> {
         let answer = self.call(&[take(id, 1)]);
         async { Ok(answer.await?.replies[0].counter.used) }
     }
 
     /// How many units are in use, as soon as the store will say.
-    pub async fn used(&self, id: CounterId) -> u64 {
+    pub(crate) async fn used(&self, id: CounterId) -> u64 {
         let mut answer = Err(StoreError::NotRun);
         eventually("an answer", async || {
             answer = self.call(&[take(id, 0)]).await;
@@ -84,22 +90,22 @@ impl Deref for Store {
     }
 }
 
-pub fn config(settings: Value) -> StoreConfig {
+pub(crate) fn config(settings: Value) -> StoreConfig {
     serde_json::from_value(settings).unwrap()
 }
 
 /// The counter of a numbered client.
-pub fn client(number: u32) -> CounterId {
+pub(crate) fn client(number: u32) -> CounterId {
     CounterId::new(RuleId::of(b"api"), Digester::stable(b"").digest(0, &number.to_le_bytes()))
 }
 
 /// A take from a bucket of 10,000.
-pub fn take(id: CounterId, cost: u64) -> Op {
+pub(crate) fn take(id: CounterId, cost: u64) -> Op {
     let meter = Algorithm::TokenBucket.meter(1, YEAR, Some(10_000));
     Op::new(id, meter, Action::Take(Take::of(cost)))
 }
 
 /// One group of takes.
-pub fn together(ids: [CounterId; 2]) -> [Op; 2] {
+pub(crate) fn together(ids: [CounterId; 2]) -> [Op; 2] {
     [take(ids[0], 1), Op { joined: true, ..take(ids[1], 1) }]
 }

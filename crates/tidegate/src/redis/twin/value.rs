@@ -45,3 +45,24 @@ pub(super) fn report(bytes: &[u8; REPORT_LEN]) -> (bool, Reply) {
         Reply { fits: bytes[1] == 1, wait, soonest, leased, remaining, reset_at, counter },
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_each_form_of_version_1() {
+        let at = Timestamp::from_secs(1_800_000_000);
+        let wide = |number: u64| number.to_le_bytes()[..7].to_vec();
+        let long = [at.as_micros(), 1000, 1 << 40].map(wide).concat();
+        for (bytes, used, rest, held) in [
+            (b"1800000000000000007".to_vec(), 7, 0, [0; 3]),
+            ([wide(at.as_micros()), vec![7, 1, 1, 0, 0]].concat(), 7, 257, [0; 3]),
+            (long.clone(), 1000, 1 << 40, [0; 3]),
+            ([long, [3, 2, 1].map(wide).concat()].concat(), 1000, 1 << 40, [3, 2, 1]),
+        ] {
+            assert_eq!(counter(&bytes), State::Counter(Counter { used, rest, at }, Held(held)));
+        }
+        assert_eq!(counter(b"foreign"), State::Counter(Counter::default(), Held::default()));
+    }
+}
