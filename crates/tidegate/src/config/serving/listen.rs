@@ -38,6 +38,11 @@ impl Role {
         }
     }
 
+    /// Reads an address for this listener as the file would.
+    pub fn parse_address(self, text: &str) -> Result<SocketAddr, String> {
+        text.parse::<Address>()?.resolve(self).ok_or_else(|| format!("`{self}` cannot be off here"))
+    }
+
     fn default_address(self) -> SocketAddr {
         match self {
             Self::Proxy => (Ipv4Addr::UNSPECIFIED, 8080).into(),
@@ -206,6 +211,14 @@ impl FromStr for Address {
 }
 
 impl Address {
+    fn resolve(self, role: Role) -> Option<SocketAddr> {
+        match self {
+            Self::Off => None,
+            Self::Port(port) => Some(SocketAddr::new(role.default_address().ip(), port)),
+            Self::Full(address) => Some(address),
+        }
+    }
+
     fn on(ip: Ipv4Addr, port: &str) -> Option<Self> {
         Some(Self::Full(SocketAddr::new(IpAddr::V4(ip), port.parse().ok()?)))
     }
@@ -231,12 +244,8 @@ fn listener<'de, D: Deserializer<'de>>(
         ScalarOrMap::Scalar(address) => LongForm { address: Some(address), ..LongForm::default() },
         ScalarOrMap::Map(form) => form,
     };
-    let address = match form.address {
-        None => role.default_address(),
-        Some(Parsed(Address::Off)) => return Ok(None),
-        Some(Parsed(Address::Port(port))) => SocketAddr::new(role.default_address().ip(), port),
-        Some(Parsed(Address::Full(address))) => address,
-    };
+    let address = form.address.map_or(Some(role.default_address()), |Parsed(it)| it.resolve(role));
+    let Some(address) = address else { return Ok(None) };
     let listener = Listener {
         address,
         tls: form.tls,

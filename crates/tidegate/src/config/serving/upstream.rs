@@ -42,6 +42,13 @@ pub struct Upstream {
     pub shed: Option<Shed>,
 }
 
+impl From<Vec<UpstreamUrl>> for Upstream {
+    fn from(servers: Vec<UpstreamUrl>) -> Self {
+        let LongForm { protocol, host, tls, shed, .. } = LongForm::default();
+        Self { servers, protocol, host, tls, shed }
+    }
+}
+
 /// The HTTP version spoken to an upstream. WebSocket always uses HTTP/1.1.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -1,0 +1,59 @@
+//! `tidegate serve` without a file.
+
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use tidegate::config::Config;
+use tidegate::config::serving::{Listener, Role, UpstreamUrl};
+use tidegate::rules::{Cidrs, Key, Rate, Rule};
+use tidegate::settings::StoreConfig;
+
+use super::give_way;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Without a file")]
+pub(crate) struct Flags {
+    /// Where requests go; repeat it to balance over several servers
+    #[arg(long, value_name = "URL", requires = "limit")]
+    upstream: Vec<UpstreamUrl>,
+    /// What each client may send, such as 100/minute
+    #[arg(long, value_name = "RATE", requires = "upstream")]
+    limit: Option<Rate>,
+    /// Where the gateway listens [default: 0.0.0.0:8080]
+    #[arg(long, value_name = "ADDR", requires = "upstream", value_parser = gateway_address)]
+    listen: Option<SocketAddr>,
+    /// A Redis to share the counts through, such as redis://127.0.0.1:6379
+    // Parsed later, because clap would print a wrong value with its password.
+    #[arg(long, value_name = "URL", requires = "upstream")]
+    store: Option<String>,
+    /// What tells clients apart, such as header.x-api-key [default: ip]
+    #[arg(long, value_name = "ATTRIBUTE", requires = "upstream")]
+    key: Option<Key>,
+    /// The proxies whose X-Forwarded-For counts: networks with commas, `loopback` or `private`
+    #[arg(long, value_name = "CIDRS", requires = "upstream")]
+    trusted_proxies: Option<Cidrs>,
+}
+
+pub(super) fn gateway_address(text: &str) -> Result<SocketAddr, String> {
+    Role::Proxy.parse_address(text)
+}
+
+impl Flags {
+    pub(super) fn into_config(self) -> anyhow::Result<Config> {
+        let mut config = Config::default();
+        let Config { settings, serving, .. } = &mut config;
+        let key = self.key.unwrap_or_else(|| tidegate::rules::Attribute::ip().into());
+        settings.rules.extend(self.limit.map(|rate| Rule::limit("default", rate).with_key(key)));
+        settings.options.trusted_proxies = self.trusted_proxies.unwrap_or_default();
+        let store = self.store.map(|url| url.parse::<StoreConfig>()).transpose();
+        settings.store = store.context("invalid value for `--store`")?;
+
+        serving.upstream = Some(self.upstream.into());
+        if let Some(address) = self.listen {
+            serving.listen.proxy = Some(Listener::at(address));
+        }
+        give_way(&mut serving.listen.check, self.listen);
+        give_way(&mut serving.listen.admin, self.listen);
+        Ok(config)
+    }
+}

@@ -1,0 +1,97 @@
+//! Opens connections to one upstream server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use hyper::client::conn::{http1, http2};
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use tidegate::config::serving::{UpstreamTls, UpstreamUrl};
+use tokio::net::TcpStream;
+use tokio::task::spawn_local;
+use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
+
+use super::upload::Upload;
+use crate::serve::http::{LocalExecutor, MAX_BUFFER_BYTES};
+use crate::serve::{Seat, Stream, tls};
+
+/// The least that servers are advised to allow on an HTTP/2 connection.
+pub(super) const STREAMS_PER_CONNECTION: usize = 100;
+/// What an HTTP/2 upstream may send ahead of a client that reads slowly.
+const STREAM_WINDOW: u32 = 256 * 1024;
+
+pub(super) struct Dialer {
+    address: (String, u16),
+    tls: Option<Tls>,
+}
+
+struct Tls {
+    name: ServerName<'static>,
+    connector: TlsConnector,
+}
+
+impl Dialer {
+    pub(super) fn new(url: &UpstreamUrl, files: &UpstreamTls) -> anyhow::Result<Self> {
+        let tls = url.is_tls().then(|| {
+            let name = files.server_name.as_deref().unwrap_or(url.host()).to_owned();
+            anyhow::Ok(Tls {
+                name: name.try_into().context("`tls.server_name` is not a host name")?,
+                connector: Arc::new(tls::client_config(files)?).into(),
+            })
+        });
+        Ok(Self { address: (url.host().to_owned(), url.port()), tls: tls.transpose()? })
+    }
+
+    pub(super) async fn http1(
+        &self,
+        write_timeout: Duration,
+        seat: Seat,
+    ) -> anyhow::Result<http1::SendRequest<Upload>> {
+        let stream = self.connect(b"http/1.1", write_timeout, seat).await?;
+        let mut builder = http1::Builder::new();
+        builder.writev(false).max_buf_size(MAX_BUFFER_BYTES);
+        let (sender, connection) = builder.handshake(stream).await?;
+        // Its errors reach the request that they concern.
+        spawn_local(connection.with_upgrades());
+        Ok(sender)
+    }
+
+    pub(super) async fn http2(
+        &self,
+        write_timeout: Duration,
+        seat: Seat,
+    ) -> anyhow::Result<http2::SendRequest<Upload>> {
+        let stream = self.connect(b"h2", write_timeout, seat).await?;
+        let mut builder = http2::Builder::new(LocalExecutor);
+        // With room for every stream's window, no client that stops reading holds up the others.
+        builder
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(STREAM_WINDOW * STREAMS_PER_CONNECTION as u32)
+            .max_header_list_size(MAX_BUFFER_BYTES as u32)
+            .max_send_buf_size(MAX_BUFFER_BYTES);
+        let (sender, connection) = builder.handshake(stream).await?;
+        spawn_local(connection);
+        Ok(sender)
+    }
+
+    /// A name is looked up for each connection, so that a server may move.
+    async fn connect(
+        &self,
+        protocol: &[u8],
+        write_timeout: Duration,
+        seat: Seat,
+    ) -> anyhow::Result<TokioIo<Stream>> {
+        let socket = TcpStream::connect(&self.address).await?;
+        socket.set_nodelay(true)?;
+        let transport = match &self.tls {
+            Some(Tls { name, connector }) => {
+                let handshake = connector.with_alpn(vec![protocol.into()]).connect(name.clone(), socket);
+                Either::Right(Box::new(handshake.await.context("the TLS handshake failed")?.into()))
+            }
+            None => Either::Left(socket),
+        };
+        Ok(TokioIo::new(Stream::new(transport, write_timeout, seat)))
+    }
+}

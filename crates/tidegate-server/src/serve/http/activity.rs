@@ -1,0 +1,146 @@
+//! Notices a client that keeps a connection waiting.
+//!
+//! Requests only leave marks, and one slow timer per connection reads them. A timer for each
+//! request would cost more than deciding it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
+
+use tidegate::config::serving::Timeouts;
+use tokio::time::{Instant, sleep};
+
+use crate::serve::Drain;
+
+/// The watchdog looks this often within the shortest timeout, so it is at most a quarter late.
+const LOOKS_PER_TIMEOUT: u32 = 8;
+
+/// What has happened on one connection. Only that connection's thread touches it: the fields are
+/// atomic because hyper wants a socket that may be upgraded to be `Send`.
+pub(super) struct Activity {
+    drain: Drain,
+    /// Changes whenever the client does what it is being waited for.
+    progress: AtomicU32,
+    in_flight: AtomicU32,
+    /// HTTP/2 responses that wait for the client to open its flow-control window.
+    unread: AtomicU32,
+    is_http2: AtomicBool,
+    /// Whether the client owes the rest of a request's head, or its first request.
+    head_is_due: AtomicBool,
+}
+
+/// A request, from its head until the end of its response.
+pub(super) struct InFlight {
+    activity: Arc<Activity>,
+    is_unread: bool,
+}
+
+fn add(counter: &AtomicU32, amount: i32) {
+    counter.store(counter.load(Relaxed).wrapping_add_signed(amount), Relaxed);
+}
+
+impl Activity {
+    pub(super) fn new(drain: Drain) -> Self {
+        Self {
+            drain,
+            progress: AtomicU32::new(0),
+            in_flight: AtomicU32::new(0),
+            unread: AtomicU32::new(0),
+            is_http2: AtomicBool::new(false),
+            head_is_due: AtomicBool::new(true),
+        }
+    }
+
+    pub(super) fn begin(self: &Arc<Self>, is_http2: bool) -> InFlight {
+        self.is_http2.store(is_http2, Relaxed);
+        self.head_is_due.store(false, Relaxed);
+        add(&self.in_flight, 1);
+        add(&self.progress, 1);
+        InFlight { activity: self.clone(), is_unread: false }
+    }
+
+    pub(super) fn note_read(&self) {
+        if self.is_http1() {
+            self.head_is_due.store(true, Relaxed);
+        }
+    }
+
+    pub(super) fn note_write(&self) {
+        if self.is_http1() {
+            self.head_is_due.store(false, Relaxed);
+            add(&self.progress, 1);
+        }
+    }
+
+    /// HTTP/2 reads and writes for pings, which show no progress. Before the first request the
+    /// version is unknown.
+    fn is_http1(&self) -> bool {
+        self.progress.load(Relaxed) != 0 && !self.is_http2.load(Relaxed)
+    }
+
+    /// How long the client may leave things as they are, if it is the one being waited for.
+    fn patience(&self, timeouts: &Timeouts) -> Option<Duration> {
+        if self.in_flight.load(Relaxed) > 0 {
+            (self.unread.load(Relaxed) > 0).then_some(timeouts.client)
+        } else if self.head_is_due.load(Relaxed) {
+            Some(timeouts.header)
+        } else {
+            Some(timeouts.idle)
+        }
+    }
+}
+
+impl InFlight {
+    /// Whether the response should tell an HTTP/1.1 client to close the connection.
+    pub(super) fn is_last(&self) -> bool {
+        self.activity.drain.is_started() && !self.activity.is_http2.load(Relaxed)
+    }
+
+    /// Notes whether the response has something for the client, or waits for the upstream.
+    /// Over HTTP/1.1 a client that does not read stalls the socket, which has its own timeout.
+    pub(super) fn set_unread(&mut self, is_unread: bool) {
+        let activity = &self.activity;
+        if activity.is_http2.load(Relaxed) {
+            add(&activity.unread, i32::from(is_unread) - i32::from(self.is_unread));
+            add(&activity.progress, 1);
+            self.is_unread = is_unread;
+        }
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.set_unread(false);
+        add(&self.activity.in_flight, -1);
+    }
+}
+
+pub(super) struct Watchdog {
+    activity: Arc<Activity>,
+    timeouts: Timeouts,
+    seen: (u32, Option<Duration>),
+    since: Instant,
+}
+
+impl Watchdog {
+    pub(super) fn new(activity: Arc<Activity>, timeouts: Timeouts) -> Self {
+        let seen = (activity.progress.load(Relaxed), activity.patience(&timeouts));
+        Self { activity, timeouts, seen, since: Instant::now() }
+    }
+
+    /// Resolves once the client has kept the connection waiting for too long.
+    pub(super) async fn expired(&mut self) {
+        let Timeouts { header, idle, client, .. } = self.timeouts;
+        loop {
+            sleep(header.min(idle).min(client) / LOOKS_PER_TIMEOUT).await;
+            let patience = self.activity.patience(&self.timeouts);
+            let seen = (self.activity.progress.load(Relaxed), patience);
+            if seen != self.seen {
+                (self.seen, self.since) = (seen, Instant::now());
+            } else if patience.is_some_and(|patience| self.since.elapsed() >= patience) {
+                return;
+            }
+        }
+    }
+}

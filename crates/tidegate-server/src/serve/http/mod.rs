@@ -1,0 +1,121 @@
+//! Serves HTTP/1.1 and HTTP/2 on one connection, within the limits that every listener shares.
+
+mod activity;
+mod body;
+mod io;
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::pin::pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::header::{CONNECTION, CONTENT_TYPE};
+use http::{HeaderValue, Request, Response, StatusCode, Version};
+use http_body::Body;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use hyper_util::server::conn::auto;
+use tracing::debug;
+
+use self::activity::{Activity, Watchdog};
+pub(crate) use self::body::TimedBody;
+use self::body::TrackedBody;
+use self::io::WatchedIo;
+use super::{Node, Stream};
+
+/// The request line and headers together: several times what large cookies and tokens need.
+pub(crate) const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// What one connection or stream buffers in each direction, however large the body.
+pub(crate) const MAX_BUFFER_BYTES: usize = 128 * 1024;
+/// Browsers open at most 100 streams.
+const MAX_STREAMS: u32 = 200;
+
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Runs hyper's tasks on the worker that owns the connection.
+#[derive(Clone, Copy)]
+pub(crate) struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, task: F) {
+        tokio::task::spawn_local(task);
+    }
+}
+
+/// Answers requests with `respond` until the client leaves, is too slow, or the node has drained.
+pub(crate) async fn serve<F, B>(
+    stream: Stream,
+    node: &Node,
+    respond: impl Fn(Request<Incoming>) -> F + 'static,
+) where
+    F: Future<Output = Response<B>> + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
+{
+    let activity = Arc::new(Activity::new(node.drain.clone()));
+    let mut watchdog = Watchdog::new(activity.clone(), node.config.load().serving.timeouts);
+    let io = TokioIo::new(WatchedIo::new(stream, activity.clone()));
+    let service = service_fn(move |request: Request<Incoming>| {
+        let in_flight = activity.begin(request.version() == Version::HTTP_2);
+        respond(request).map(move |mut response| {
+            if in_flight.is_last() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response.map(|body| TrackedBody::new(body, in_flight)))
+        })
+    });
+
+    let builder = builder();
+    let mut connection = pin!(builder.serve_connection_with_upgrades(io, service));
+    let outcome = tokio::select! {
+        biased;
+        outcome = &mut connection => Some(outcome),
+        () = watchdog.expired() => None,
+        () = node.drain.closing() => None,
+    };
+    let outcome = match outcome {
+        Some(outcome) => outcome,
+        None => {
+            connection.as_mut().graceful_shutdown();
+            tokio::select! {
+                biased;
+                outcome = connection => outcome,
+                () = watchdog.expired() => Err("the client was too slow".into()),
+                () = node.drain.over() => Err("the server is stopping".into()),
+            }
+        }
+    };
+    if let Err(error) = outcome {
+        debug!(%error, "a connection ended early");
+    }
+}
+
+/// Waits until the 101 has been sent, and takes back the socket and what was read beyond the head.
+pub(crate) async fn upgraded(upgrade: OnUpgrade) -> Option<(Stream, Bytes)> {
+    let parts = auto::upgrade::downcast::<TokioIo<WatchedIo>>(upgrade.await.ok()?).ok()?;
+    Some((parts.io.into_inner().into_stream(), parts.read_buf))
+}
+
+fn builder() -> auto::Builder<LocalExecutor> {
+    let mut builder = auto::Builder::new(LocalExecutor);
+    // One `send` of a copied buffer is cheaper than a `writev` of its pieces.
+    builder.http1().writev(false).max_buf_size(MAX_HEAD_BYTES).header_read_timeout(None);
+    builder
+        .http2()
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEAD_BYTES as u32)
+        .max_send_buf_size(MAX_BUFFER_BYTES);
+    builder
+}
+
+/// A JSON answer with `error` and `message`.
+pub(super) fn error(status: StatusCode, code: &str, message: impl Display) -> Response<Bytes> {
+    let body = serde_json::json!({ "error": code, "message": message.to_string() });
+    let mut response = Response::new(body.to_string().into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}

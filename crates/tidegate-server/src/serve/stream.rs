@@ -1,0 +1,68 @@
+//! An established connection, to a client or to an upstream.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsStream;
+use tokio_util::either::Either;
+
+use super::Stall;
+use super::census::Seat;
+
+pub(crate) type Transport = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+/// A plain or encrypted connection that gives up on a peer who stops reading.
+pub(crate) struct Stream {
+    transport: Transport,
+    write_stall: Stall,
+    /// Travels with the socket, so that a connection is still counted once it becomes a tunnel.
+    _seat: Seat,
+}
+
+impl Stream {
+    pub(crate) fn new(transport: Transport, write_timeout: Duration, seat: Seat) -> Self {
+        Self { transport, write_stall: Stall::new(write_timeout), _seat: seat }
+    }
+
+    pub(crate) fn is_encrypted(&self) -> bool {
+        matches!(self.transport, Either::Right(_))
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let poll = Pin::new(&mut self.transport).poll_write(cx, bytes);
+        self.write_stall.watch(cx, poll).map(Result::flatten)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match Pin::new(&mut self.transport).poll_flush(cx) {
+            // A flush with nothing to do is no sign that the peer is reading.
+            Poll::Ready(outcome) => Poll::Ready(outcome),
+            pending => self.write_stall.watch(cx, pending).map(Result::flatten),
+        }
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let poll = Pin::new(&mut self.transport).poll_shutdown(cx);
+        self.write_stall.watch(cx, poll).map(Result::flatten)
+    }
+}
