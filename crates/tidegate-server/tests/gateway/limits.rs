@@ -1,0 +1,161 @@
+//! Clients that are slow, idle or too many. Each is turned away, and others are still served.
+
+use std::process::Command;
+use std::time::Duration;
+
+use http::Request;
+use tidegate_testkit::{Client, Process, Upstream, eventually, free_address};
+use tokio::net::TcpStream;
+
+use crate::support::{BINARY, GET, Raw, gateway, holding, logged, peak_memory, status};
+
+#[tokio::test]
+async fn a_head_must_arrive_in_time_however_it_trickles() {
+    let upstream = Upstream::ok();
+    let node = gateway(&upstream, "timeouts: { header: 500ms }");
+    for address in [node.proxy, node.check, node.admin] {
+        assert_eq!(Raw::open(address).await.until_closed().await, "");
+    }
+    for earlier in ["", GET] {
+        let mut client = Raw::open(node.proxy).await;
+        client.send(earlier).await.until(if earlier.is_empty() { "" } else { "\r\n\r\nok" }).await;
+        client.send("GET / HTTP/1.1\r\nhost: api\r\nx-slow: ").await;
+        eventually("the close", async || {
+            client.0.try_write(b"x").is_err_and(|it| it.kind() != std::io::ErrorKind::WouldBlock)
+        })
+        .await;
+    }
+    assert_eq!(upstream.hits(), 1);
+}
+
+#[tokio::test]
+async fn a_body_that_stalls_gets_408_and_a_slow_upstream_is_not_the_clients_fault() {
+    let (slow, permits) = holding();
+    let reading = Upstream::ok();
+    let route = format!("routes: [{{ match: {{ path: /held }}, upstream: '{}' }}]", slow.url());
+    let timeouts = "timeouts: { client: 300ms, header: 500ms, idle: 500ms }";
+    let node = gateway(&reading, &format!("{timeouts}\n{route}"));
+    let waiting = tokio::spawn(Client::new().post(node.proxy_url("/held")).body("x").send());
+    for _ in 0..3 {
+        let request = "POST / HTTP/1.1\r\nhost: api\r\ncontent-length: 10\r\n\r\nhalf";
+        assert_eq!(Raw::open(node.proxy).await.send(request).await.status().await, Some(408));
+    }
+    permits.add_permits(1);
+    assert_eq!(waiting.await.unwrap().status, 200);
+}
+
+#[tokio::test]
+async fn idle_connections_are_closed() {
+    let upstream = Upstream::ok();
+    let node = gateway(&upstream, "timeouts: { idle: 300ms, header: 1h }");
+    let answers = Raw::open(node.proxy).await.send(GET).await.until_closed().await;
+    assert!(answers.ends_with("ok"), "{answers}");
+
+    let socket = TcpStream::connect(node.proxy).await.unwrap();
+    let (mut sender, connection) = h2::client::handshake(socket).await.unwrap();
+    let connection = tokio::spawn(connection);
+    let request = Request::get(node.proxy_url("/")).body(()).unwrap();
+    assert_eq!(sender.send_request(request, true).unwrap().0.await.unwrap().status(), 200);
+    eventually("the close", async || connection.is_finished()).await;
+}
+
+#[tokio::test]
+async fn an_address_is_held_to_its_cap_and_a_blocked_one_gets_no_connection() {
+    let upstream = Upstream::ok();
+    let more = "connections: { per_address: 2 }\nblock: [127.0.0.9]\nexempt: [127.0.0.8]";
+    let node = gateway(&upstream, more);
+    let mut open = Vec::new();
+    for (host, is_served) in
+        [(2, true), (2, true), (2, false), (3, true), (9, false), (8, true), (8, true), (8, true)]
+    {
+        let mut client = Raw::open_from(host, node.proxy).await;
+        assert_eq!(client.send(GET).await.status().await, is_served.then_some(200), "{host}");
+        open.push(client);
+    }
+    open.clear();
+    eventually("room again", async || {
+        Raw::open_from(2, node.proxy).await.send(GET).await.status().await == Some(200)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn http2_streams_are_capped_and_a_flood_of_resets_leaves_nothing_behind() {
+    let (upstream, _permits) = holding();
+    let node = gateway(&upstream, "rules: [{ name: slots, key: ip, concurrent: 5 }]");
+    assert_eq!(status(&node, "/").await, 200);
+    let before = peak_memory(&node);
+    let socket = TcpStream::connect(node.proxy).await.unwrap();
+    let (mut sender, connection) = h2::client::handshake(socket).await.unwrap();
+    let connection = tokio::spawn(connection);
+    eventually("the settings", async || sender.current_max_send_streams() == 200).await;
+    for round in 0..5000 {
+        let Ok(ready) = sender.ready().await else { break };
+        sender = ready;
+        let request = Request::get(node.proxy_url("/held")).body(()).unwrap();
+        let Ok((_, mut stream)) = sender.send_request(request, true) else { break };
+        tokio::task::yield_now().await;
+        stream.send_reset(h2::Reason::CANCEL);
+        if round % 500 == 0 {
+            let other = Client::new().source([127, 0, 0, 2]);
+            assert_eq!(other.get(node.proxy_url("/")).send().await.status, 200);
+        }
+    }
+    connection.abort();
+    eventually("the slots to come back", async || {
+        let reply = Client::new().get(node.proxy_url("/")).send().await;
+        reply.status == 200 && reply.number("x-ratelimit-remaining") == 4
+    })
+    .await;
+    assert!(peak_memory(&node) - before < 32);
+}
+
+#[tokio::test]
+async fn connections_past_the_cap_are_refused_and_health_is_still_reported() {
+    let upstream = Upstream::ok();
+    let node = gateway(&upstream, "connections: { max: 4, per_address: 100 }");
+    let mut open = Vec::new();
+    eventually("four connections", async || {
+        let mut client = Raw::open(node.proxy).await;
+        open.extend(client.send(GET).await.status().await.map(|_| client));
+        open.len() == 4
+    })
+    .await;
+    assert_eq!(Raw::open(node.proxy).await.send(GET).await.status().await, None);
+    logged(&node, "`connections.max`", 1).await;
+    assert_eq!(Client::new().get(node.admin_url("/healthz")).send().await.status, 200);
+    assert_eq!(open[0].send(GET).await.status().await, Some(200));
+}
+
+/// By default the caps keep descriptors from running out. With a higher cap they do run out.
+#[tokio::test]
+async fn few_descriptors_stop_neither_open_connections_nor_recovery() {
+    let upstream = Upstream::ok();
+    for (cap, warning) in [("", "`connections.max`"), ("max: 1000", "cannot accept")] {
+        let (folder, address) = (tempfile::tempdir().unwrap(), free_address());
+        let yaml = format!(
+            "upstream: {}\nworkers: 1\ntimeouts: {{ pool: 1h }}
+listen: {{ proxy: '{address}', check: off, admin: off }}\nconnections: {{ per_address: 1000, {cap} }}",
+            upstream.url()
+        );
+        std::fs::write(folder.path().join("t.yaml"), yaml).unwrap();
+        let script = r#"ulimit -n 100 && exec "$0" serve --config t.yaml"#;
+        let mut node = Process::spawn(Command::new("sh").args(["-c", script, BINARY]).current_dir(&folder));
+        node.wait_for_port(address);
+
+        let mut early = Raw::open(address).await;
+        assert_eq!(early.send(GET).await.status().await, Some(200));
+        let mut flood = Vec::new();
+        for _ in 0..150 {
+            flood.push(Raw::open_from(2, address).await);
+        }
+        eventually(warning, async || node.logs().contains(warning)).await;
+        assert_eq!(early.send(GET).await.status().await, Some(200));
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        assert!(node.logs().lines().count() < 10, "{}", node.logs());
+
+        flood.clear();
+        eventually("recovery", async || Raw::open(address).await.send(GET).await.status().await == Some(200))
+            .await;
+    }
+}

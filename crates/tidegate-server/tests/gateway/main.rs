@@ -1,0 +1,15 @@
+//! The gateway and the server around it, as real processes on loopback.
+
+mod access_log;
+mod commands;
+mod drain;
+mod forwarding;
+mod framing;
+mod guards;
+mod limits;
+mod reload;
+mod shedding;
+mod streams;
+mod support;
+mod tls;
+mod upstreams;
