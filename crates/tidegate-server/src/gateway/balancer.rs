@@ -41,10 +41,11 @@ impl Balancer {
         }
         let first = self.turn.get();
         let rotation = (first..self.pools.len()).chain(0..first);
-        let best = rotation.filter(|position| !tried.0.contains(position)).min_by_key(|position| {
-            let health = &self.pools[*position].server.health;
-            (health.sits_out(), health.in_flight.load(Relaxed))
-        })?;
+        let best =
+            rotation.filter(|position| !tried.0.contains(position)).min_by_key(|position| {
+                let health = &self.pools[*position].server.health;
+                (health.sits_out(), health.in_flight.load(Relaxed))
+            })?;
         self.turn.set(best + 1);
         tried.0.push(best);
         Some(&self.pools[best])

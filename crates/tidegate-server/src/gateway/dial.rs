@@ -87,7 +87,8 @@ impl Dialer {
         socket.set_nodelay(true)?;
         let transport = match &self.tls {
             Some(Tls { name, connector }) => {
-                let handshake = connector.with_alpn(vec![protocol.into()]).connect(name.clone(), socket);
+                let handshake =
+                    connector.with_alpn(vec![protocol.into()]).connect(name.clone(), socket);
                 Either::Right(Box::new(handshake.await.context("the TLS handshake failed")?.into()))
             }
             None => Either::Left(socket),

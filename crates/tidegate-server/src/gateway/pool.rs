@@ -129,7 +129,8 @@ impl Pool {
     fn join_shared(&self) -> Option<Rc<Shared>> {
         let mut all = self.shared.borrow_mut();
         all.retain(|shared| !shared.sender.borrow().is_closed());
-        let shared = all.iter().find(|shared| Rc::strong_count(shared) <= STREAMS_PER_CONNECTION)?;
+        let shared =
+            all.iter().find(|shared| Rc::strong_count(shared) <= STREAMS_PER_CONNECTION)?;
         shared.idle_sweeps.set(0);
         Some(shared.clone())
     }

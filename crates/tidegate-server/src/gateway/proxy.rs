@@ -49,7 +49,8 @@ impl Proxy {
     pub(super) fn new(gateway: &Gateway) -> Rc<Self> {
         let plan = gateway.plan.load_full();
         let timeouts = plan.config.serving.timeouts;
-        let pool = |server: &Arc<_>| Pool::new(Arc::clone(server), timeouts, gateway.census.clone());
+        let pool =
+            |server: &Arc<_>| Pool::new(Arc::clone(server), timeouts, gateway.census.clone());
         let upstreams = plan.upstreams.iter();
         let balancers = upstreams.map(|it| Balancer::new(it.servers.iter().map(pool).collect()));
         Rc::new(Self { balancers: balancers.collect(), plan, node: gateway.node.clone() })
@@ -67,9 +68,10 @@ impl Proxy {
         let (mut head, body) = request.into_parts();
         let (limiter, settings) = (&self.node.limiter, &self.plan.config.settings);
         let routed = self.route(&mut head, &peer);
-        let mut entry = self.plan.access_log.as_ref().map(|log| {
-            log.begin(&HttpRequest::new(&head, Some(peer.address), &settings.options))
-        });
+        let mut entry =
+            self.plan.access_log.as_ref().map(|log| {
+                log.begin(&HttpRequest::new(&head, Some(peer.address), &settings.options))
+            });
         let routed = match routed {
             Ok(routed) => routed,
             Err(failure) => return Logged::wrap(own(self.failed(failure, &head)), entry),
@@ -128,8 +130,13 @@ impl Proxy {
         let (limiter, timeouts) = (&self.node.limiter, &self.plan.config.serving.timeouts);
         // Capacity is taken only now: a request that is refused or delayed must hold none.
         let gate = self.plan.upstreams[upstream].gate.as_ref();
-        let permit = gate.map(|gate| gate.enter(priority, limiter.now()));
-        let permit = permit.map(|permit| permit.ok_or_else(|| self.shed(priority))).transpose()?;
+        let permit = gate.and_then(|gate| gate.enter(priority, limiter.now()));
+        if gate.is_some() && permit.is_none() {
+            if let Some(ticket) = decision.ticket.take() {
+                ticket.abandon();
+            }
+            return Err(self.shed(priority));
+        }
 
         let mut exchange = Exchange::new(head, timeouts);
         let outcome = exchange.run(&self.balancers[upstream], body).await;

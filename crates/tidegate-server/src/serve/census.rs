@@ -58,7 +58,7 @@ impl Census {
             default_max: share.clamp(2, HIGHEST_DEFAULT_MAX),
             to_upstreams: AtomicU64::new(0),
             by_address: Mutex::default(),
-            warning: Seldom::default(),
+            warning: Seldom::new(),
         })
     }
 

@@ -34,6 +34,11 @@ impl Drain {
         self.0.started.load(Ordering::Relaxed)
     }
 
+    /// Resolves when the node stops being ready.
+    pub(crate) async fn started(&self) {
+        self.reached(Stage::Started).await;
+    }
+
     /// Resolves when idle connections should close. Busy clients have been told to leave by then,
     /// so none of them is about to send a request into a closing connection.
     pub(crate) async fn closing(&self) {

@@ -81,7 +81,7 @@ impl Listener {
             terms: ArcSwap::from_pointee(terms),
             census,
             node,
-            warning: Seldom::default(),
+            warning: Seldom::new(),
         };
         Ok((Arc::new(listener), AsyncFd::new(socket)?))
     }

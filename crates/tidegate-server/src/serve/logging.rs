@@ -48,11 +48,14 @@ pub(super) fn start(log: &Log) -> Volume {
 }
 
 /// Keeps a warning that traffic can trigger from flooding the log.
-#[derive(Default)]
 pub(crate) struct Seldom(Mutex<Option<Instant>>);
 
 impl Seldom {
     const INTERVAL: Duration = Duration::from_secs(10);
+
+    pub(crate) const fn new() -> Self {
+        Self(Mutex::new(None))
+    }
 
     /// Whether it is time to say it again.
     pub(crate) fn is_due(&self) -> bool {

@@ -55,7 +55,8 @@ impl Server {
         let gateway = Gateway::new(node.clone(), census.clone())?;
         tokio::join!(node.limiter.connected(STORE_WAIT), jwks::follow(&config.settings));
 
-        let wanted = Role::ALL.into_iter().filter_map(|it| Some((it, config.serving.listener(it)?)));
+        let wanted =
+            Role::ALL.into_iter().filter_map(|it| Some((it, config.serving.listener(it)?)));
         let bound = wanted.map(|(role, it)| Listener::bind(role, it, census.clone(), node.clone()));
         let bound = bound.collect::<anyhow::Result<Vec<_>>>()?;
 

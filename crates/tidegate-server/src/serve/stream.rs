@@ -31,6 +31,23 @@ impl Stream {
     pub(crate) fn is_encrypted(&self) -> bool {
         matches!(self.transport, Either::Right(_))
     }
+
+    /// Whether the client has chosen HTTP/2. Waits for its first bytes, and leaves them unread.
+    pub(crate) async fn speaks_http2(&mut self) -> io::Result<bool> {
+        let socket = match &self.transport {
+            Either::Left(socket) => socket,
+            Either::Right(tls) => return Ok(tls.get_ref().1.alpn_protocol() == Some(b"h2")),
+        };
+        let mut start = [0; 3];
+        loop {
+            let length = socket.peek(&mut start).await?;
+            if length == 0 || length == start.len() || !b"PRI".starts_with(&start[..length]) {
+                return Ok(start == *b"PRI");
+            }
+            // Unread bytes keep a socket readable, so there is no waiting on it for more.
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
 }
 
 impl AsyncRead for Stream {

@@ -51,15 +51,15 @@ impl Workers {
                 continue;
             }
             let (started, outcome) = std::sync::mpsc::channel();
-            std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-                match runtime() {
+            std::thread::Builder::new().name(format!("worker-{index}")).spawn(
+                move || match runtime() {
                     Ok(runtime) => {
                         drop(started);
                         runtime.block_on(work(arrivals, services));
                     }
                     Err(error) => drop(started.send(error)),
-                }
-            })?;
+                },
+            )?;
             if let Ok(error) = outcome.recv() {
                 return Err(error);
             }
@@ -86,10 +86,7 @@ async fn work(mut arrivals: mpsc::UnboundedReceiver<Arrival>, services: Services
             // Boxed, so that a task is the size of its own role's state and not of the largest.
             match role {
                 Role::Proxy => Box::pin(gateway.serve_connection(stream, peer)).await,
-                Role::Check => {
-                    let drain = node.drain.clone();
-                    Box::pin(check::serve_connection(stream, peer, node, guard, drain)).await;
-                }
+                Role::Check => Box::pin(check::serve_connection(stream, peer, node, guard)).await,
                 Role::Admin => {
                     Box::pin(admin::serve_connection(stream, &node, &services.admin, guard)).await;
                 }

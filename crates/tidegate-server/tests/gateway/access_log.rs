@@ -28,19 +28,24 @@ async fn it_holds_no_secrets_and_replays_to_the_same_decisions() {
 
     let lines = lines(&node, "access.log");
     assert!(!json!(lines).to_string().contains("secret"));
-    let fields = |line: &Value, names: &[&str]| names.iter().map(|it| line[it].clone()).collect::<Value>();
+    let fields =
+        |line: &Value, names: &[&str]| names.iter().map(|it| line[it].clone()).collect::<Value>();
     assert_eq!(
         fields(&lines[0], &["ip", "method", "host", "path", "status", "bytes", "upstream"]),
         json!(["127.0.0.1", "GET", "api.test", "/orders", 200, 2, upstream.url()])
     );
-    assert_eq!(fields(&lines[3], &["status", "error", "rule"]), json!([429, "rate_limit_exceeded", "api"]));
+    assert_eq!(
+        fields(&lines[3], &["status", "error", "rule"]),
+        json!([429, "rate_limit_exceeded", "api"])
+    );
 
     let replay = Command::new(BINARY)
         .args(["replay", "--json", "--config", "tidegate.yaml", "access.log"])
         .current_dir(node.directory())
         .output()
         .unwrap();
-    let report: Value = serde_json::from_slice(&replay.stdout).unwrap_or_else(|_| panic!("{replay:?}"));
+    let report: Value =
+        serde_json::from_slice(&replay.stdout).unwrap_or_else(|_| panic!("{replay:?}"));
     assert_eq!(fields(&report, &["requests", "allowed", "denied", "skipped"]), json!([4, 3, 1, 0]));
 }
 

@@ -14,7 +14,9 @@ fn refusal(arguments: &[&str]) -> String {
 
 fn demo(folder: &tempfile::TempDir) -> Process {
     let listen = free_address().to_string();
-    let demo = Process::spawn(Command::new(BINARY).args(["demo", "--listen", &listen]).current_dir(folder));
+    let demo = Process::spawn(
+        Command::new(BINARY).args(["demo", "--listen", &listen]).current_dir(folder),
+    );
     wait_until("the greeting", || demo.logs().contains("Ctrl-C"));
     demo
 }
@@ -28,7 +30,8 @@ fn printed(demo: &Process, start: &str) -> String {
 fn the_demos_curl_line_earns_a_429() {
     let folder = tempfile::tempdir().unwrap();
     let demo = demo(&folder);
-    let output = Command::new("sh").args(["-c", &printed(&demo, "curl")]).env("no_proxy", "*").output();
+    let output =
+        Command::new("sh").args(["-c", &printed(&demo, "curl")]).env("no_proxy", "*").output();
     let answers = String::from_utf8(output.unwrap().stdout).unwrap();
     let statuses: Vec<_> = answers.split("HTTP/1.1 ").skip(1).map(|answer| &answer[..3]).collect();
     assert_eq!(statuses, ["200", "200", "200", "200", "200", "429"]);
@@ -41,7 +44,14 @@ async fn the_demo_has_a_dashboard_and_labelled_traffic_and_leaves_nothing_behind
     let admin = printed(&demo, "Dashboard").split_whitespace().last().unwrap().to_owned();
     let get = async |path| Client::new().get(format!("{admin}{path}")).send().await;
     assert!(get("").await.text().contains("<html"));
-    assert_eq!(get("v1/clients/header.x-api-key/sample-scraper").await.text().matches("sample: scraper").count(), 1);
+    assert_eq!(
+        get("v1/clients/header.x-api-key/sample-scraper")
+            .await
+            .text()
+            .matches("sample: scraper")
+            .count(),
+        1
+    );
     eventually("sample traffic", async || {
         let usage = get("v1/usage?rule=api&client=sample-scraper").await.json();
         usage["remaining"].as_u64() < usage["limit"].as_u64()
@@ -66,7 +76,8 @@ async fn flags_alone_give_a_limit_for_each_client() {
         let mut node = Process::spawn(command.args(["--listen", &listen.to_string()]).args(flags));
         node.wait_for_port(listen);
         for (client, expected) in [("192.0.2.1", 200), ("192.0.2.1", 429), ("192.0.2.2", 200)] {
-            let reply = Client::new().get(format!("http://{listen}/")).header(header, client).send();
+            let reply =
+                Client::new().get(format!("http://{listen}/")).header(header, client).send();
             assert_eq!(reply.await.status, expected);
         }
     }
@@ -83,6 +94,8 @@ fn mistakes_in_the_flags_are_named() {
     assert!(serve(&["--limit", "1/s", "--listen", &taken]).contains("already in use"));
     let store = serve(&["--limit", "1/s", "--store", "reddis://:hunter2@127.0.0.1"]);
     assert!(store.contains("--store") && !store.contains("hunter2"), "{store}");
-    assert!(refusal(&["serve", "--upstream", "api:3000", "--limit", "1/s"]).contains("http://api:3000"));
+    assert!(
+        refusal(&["serve", "--upstream", "api:3000", "--limit", "1/s"]).contains("http://api:3000")
+    );
     assert!(refusal(&["serve", "--config", "absent.yaml"]).contains("absent.yaml"));
 }

@@ -144,7 +144,8 @@ async fn a_client_that_is_still_uploading_gets_its_refusal() {
 async fn a_body_that_a_rule_has_read_arrives_whole() {
     let upstream = Upstream::echo();
     let node = gateway(&upstream, "rules: [{ name: login, key: body.user, limit: 1/hour }]");
-    let login = |user| Client::new().post(node.proxy_url("/")).json(format!(r#"{{"user":"{user}"}}"#));
+    let login =
+        |user| Client::new().post(node.proxy_url("/")).json(format!(r#"{{"user":"{user}"}}"#));
     assert_eq!(login("sam").send().await.text(), r#"{"user":"sam"}"#);
     assert_eq!(login("sam").send().await.status, 429);
     assert_eq!(login("kim").send().await.status, 200);

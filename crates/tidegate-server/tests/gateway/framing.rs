@@ -75,7 +75,8 @@ async fn one_request_never_reaches_the_upstream_as_two() {
 async fn a_broken_chunk_is_the_clients_fault() {
     let upstream = Upstream::ok();
     let node = gateway(&upstream, "");
-    let request = "POST / HTTP/1.1\r\nhost: api\r\ntransfer-encoding: chunked\r\n\r\n1\r\nx\r\nzz\r\n";
+    let request =
+        "POST / HTTP/1.1\r\nhost: api\r\ntransfer-encoding: chunked\r\n\r\n1\r\nx\r\nzz\r\n";
     assert_eq!(Raw::open(node.proxy).await.send(request).await.status().await, Some(400));
     assert_eq!(status(&node, "/").await, 200);
 }

@@ -19,7 +19,8 @@ async fn statuses(node: &Tidegate, name: &str, value: &str) -> [u16; 2] {
 #[test]
 fn off_loopback_they_do_not_start_unguarded() {
     for listener in ["check", "admin"] {
-        let mut node = Tidegate::builder(BINARY).spawn(&format!("listen: {{ {listener}: '0.0.0.0:0' }}"));
+        let mut node =
+            Tidegate::builder(BINARY).spawn(&format!("listen: {{ {listener}: '0.0.0.0:0' }}"));
         assert!(!node.process.wait().success());
         assert!(node.logs().contains("add a `token`"), "{}", node.logs());
     }

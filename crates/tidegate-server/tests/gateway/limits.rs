@@ -140,7 +140,8 @@ listen: {{ proxy: '{address}', check: off, admin: off }}\nconnections: {{ per_ad
         );
         std::fs::write(folder.path().join("t.yaml"), yaml).unwrap();
         let script = r#"ulimit -n 100 && exec "$0" serve --config t.yaml"#;
-        let mut node = Process::spawn(Command::new("sh").args(["-c", script, BINARY]).current_dir(&folder));
+        let mut node =
+            Process::spawn(Command::new("sh").args(["-c", script, BINARY]).current_dir(&folder));
         node.wait_for_port(address);
 
         let mut early = Raw::open(address).await;
@@ -155,7 +156,9 @@ listen: {{ proxy: '{address}', check: off, admin: off }}\nconnections: {{ per_ad
         assert!(node.logs().lines().count() < 10, "{}", node.logs());
 
         flood.clear();
-        eventually("recovery", async || Raw::open(address).await.send(GET).await.status().await == Some(200))
-            .await;
+        eventually("recovery", async || {
+            Raw::open(address).await.send(GET).await.status().await == Some(200)
+        })
+        .await;
     }
 }

@@ -28,7 +28,8 @@ async fn every_change_applies_and_usage_stays(replace: impl Fn(&Path, u64)) {
     let node = gateway(&upstream, "");
     for round in 0..=20 {
         let limit = 1000 + round;
-        fs::write(node.directory().join("new"), node.render(&limited_to(&upstream, limit))).unwrap();
+        fs::write(node.directory().join("new"), node.render(&limited_to(&upstream, limit)))
+            .unwrap();
         replace(node.directory(), round);
         logged(&node, "reloaded", round as usize + 1).await;
         assert_eq!(limit_shown(&node).await, limit);
@@ -37,7 +38,9 @@ async fn every_change_applies_and_usage_stays(replace: impl Fn(&Path, u64)) {
 }
 
 fn shell(folder: &Path, script: &str) {
-    assert!(Command::new("sh").args(["-c", script]).current_dir(folder).status().unwrap().success());
+    assert!(
+        Command::new("sh").args(["-c", script]).current_dir(folder).status().unwrap().success()
+    );
 }
 
 /// The four wait side by side.
@@ -115,6 +118,7 @@ async fn the_log_can_be_json_and_its_level_follows_the_file() {
     logged(&node, "reloaded", 1).await;
     node.signal(Signal::HUP);
     logged(&node, "reloaded", 2).await;
-    let line: serde_json::Value = serde_json::from_str(node.logs().lines().next().unwrap()).unwrap();
+    let line: serde_json::Value =
+        serde_json::from_str(node.logs().lines().next().unwrap()).unwrap();
     assert_eq!((&line["level"], &line["message"]), (&"INFO".into(), &"reloaded".into()));
 }

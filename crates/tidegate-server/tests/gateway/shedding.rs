@@ -44,7 +44,8 @@ async fn at_three_times_overload_critical_requests_are_served() {
         }
     }
     let replies = calls.join_all().await;
-    let [critical, normal, background] = ["/pay", "/", "/export"].map(|it| share_served(&replies, it));
+    let [critical, normal, background] =
+        ["/pay", "/", "/export"].map(|it| share_served(&replies, it));
     println!("served: critical {critical}, normal {normal}, background {background}");
     assert!(critical >= 0.99 && normal > background && background < 0.25);
     for (_, reply) in replies.iter().filter(|(_, reply)| reply.status != 200) {
@@ -92,9 +93,11 @@ async fn a_slow_upstream_sheds_background_requests_until_it_recovers() {
         }
         Response::new(full("ok"))
     });
-    let node = gateway(&upstream, &format!("shed: {{ capacity: 100, latency: 300ms }}\n{PRIORITIES}"));
+    let node =
+        gateway(&upstream, &format!("shed: {{ capacity: 100, latency: 300ms }}\n{PRIORITIES}"));
     assert_eq!(status(&node, "/export").await, 200);
-    let slow: JoinSet<_> = (0..20).map(|_| Client::new().get(node.proxy_url("/slow")).send()).collect();
+    let slow: JoinSet<_> =
+        (0..20).map(|_| Client::new().get(node.proxy_url("/slow")).send()).collect();
     slow.join_all().await;
     assert_eq!(status(&node, "/export").await, 503);
     eventually("recovery", async || {

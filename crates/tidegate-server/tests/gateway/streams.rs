@@ -10,7 +10,9 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tidegate_testkit::{Body, Client, Tidegate, Upstream, eventually, free_address, full, streamed};
+use tidegate_testkit::{
+    Body, Client, Tidegate, Upstream, eventually, free_address, full, streamed,
+};
 use tokio::io::{AsyncWriteExt, copy, split};
 use tonic::transport::{Channel, Server, server::TcpIncoming};
 use tonic_health::ServingStatus;
@@ -75,7 +77,9 @@ async fn events_arrive_one_by_one_and_hold_their_slot_until_the_client_leaves() 
         if request.uri() == "/events" {
             shared.lock().push(sender);
         }
-        async { Response::builder().header("content-type", "text/event-stream").body(body).unwrap() }
+        async {
+            Response::builder().header("content-type", "text/event-stream").body(body).unwrap()
+        }
     });
     let node = gateway(&upstream, ONE_AT_A_TIME);
     for client in [Client::new(), Client::new().http2()] {

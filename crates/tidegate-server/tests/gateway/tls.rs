@@ -19,7 +19,8 @@ async fn clients_speak_either_version_over_tls_and_a_renewed_certificate_applies
         .file("tls/key.pem", fs::read(&old.key).unwrap())
         .start(&file(&upstream, &listen("tls: { cert: tls/cert.pem, key: tls/key.pem }")));
     let url = format!("https://{}/", node.proxy);
-    let works = async |client: &Client| client.get(&url).try_send().await.is_ok_and(|it| it.status == 200);
+    let works =
+        async |client: &Client| client.get(&url).try_send().await.is_ok_and(|it| it.status == 200);
     let connected = Client::new().trusting(&old).http2();
     assert!(works(&connected).await && works(&Client::new().trusting(&old)).await);
     assert_eq!(upstream.requests()[0].headers["x-forwarded-proto"], "https");
@@ -57,7 +58,10 @@ async fn an_upstreams_certificate_is_verified() {
         assert_eq!(status(&Tidegate::start(BINARY, &yaml), "/").await, expected, "{settings}");
     }
     let seen = upstream.requests();
-    assert_eq!(seen.iter().map(|it| it.version).collect::<Vec<_>>(), [Version::HTTP_11, Version::HTTP_2]);
+    assert_eq!(
+        seen.iter().map(|it| it.version).collect::<Vec<_>>(),
+        [Version::HTTP_11, Version::HTTP_2]
+    );
     assert_eq!(seen[0].headers["host"], upstream.address().to_string());
 }
 

@@ -88,7 +88,8 @@ async fn connections_are_reused_and_then_closed_when_idle() {
     assert_eq!(upstream.connections(), 1);
 
     let listener = TcpListener::bind(free_address()).await.unwrap();
-    let yaml = format!("upstream: http://{}\ntimeouts: {{ pool: 200ms }}", listener.local_addr().unwrap());
+    let yaml =
+        format!("upstream: http://{}\ntimeouts: {{ pool: 200ms }}", listener.local_addr().unwrap());
     let node = Tidegate::start(BINARY, &yaml);
     let serve_once = async {
         let mut peer = Raw(listener.accept().await.unwrap().0);
@@ -133,7 +134,10 @@ async fn a_failing_server_sits_out_and_comes_back() {
         async { response.unwrap() }
     });
     let good = named("good");
-    let node = Tidegate::start(BINARY, &format!("workers: 1\nupstream: [{}, {}]", flaky.url(), good.url()));
+    let node = Tidegate::start(
+        BINARY,
+        &format!("workers: 1\nupstream: [{}, {}]", flaky.url(), good.url()),
+    );
     for _ in 0..20 {
         status(&node, "/").await;
     }

@@ -6,7 +6,7 @@ use anyhow::Context;
 use tidegate::config::Config;
 use tidegate::config::serving::{Listener, Role, UpstreamUrl};
 use tidegate::rules::{Cidrs, Key, Rate, Rule};
-use tidegate::settings::StoreConfig;
+use tidegate::settings::store::StoreConfig;
 
 use super::give_way;
 

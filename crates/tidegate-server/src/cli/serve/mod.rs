@@ -41,7 +41,9 @@ impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Demo(demo) => demo.run(),
-            Self::Serve { config: Some(file), .. } => serve::run(Source::File(file), async |_| Ok(())),
+            Self::Serve { config: Some(file), .. } => {
+                serve::run(Source::File(file), async |_| Ok(()))
+            }
             Self::Serve { flags, .. } => {
                 serve::run(Source::Fixed(flags.into_config()?.into()), async |_| Ok(()))
             }

@@ -46,7 +46,7 @@ struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
     rule: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    attributes: BTreeMap<String, ClientId>,
+    attributes: BTreeMap<String, Option<ClientId>>,
 }
 
 impl AccessLog {
@@ -67,7 +67,7 @@ impl AccessLog {
 }
 
 /// A digest of each value that a rule counts by: enough for a replay to tell clients apart.
-fn key_digests(limiter: &Limiter, request: &HttpRequest<'_>) -> BTreeMap<String, ClientId> {
+fn key_digests(limiter: &Limiter, request: &HttpRequest<'_>) -> BTreeMap<String, Option<ClientId>> {
     let (rules, digester) = (limiter.rules(), limiter.digester());
     let mut digests = BTreeMap::new();
     limiter.with_view(request, |view| {
@@ -77,8 +77,10 @@ fn key_digests(limiter: &Limiter, request: &HttpRequest<'_>) -> BTreeMap<String,
                 attribute.source(),
                 Source::Ip | Source::Method | Source::Host | Source::Path | Source::Param
             );
-            if !is_logged_plainly && let Ok(Some(client)) = view.client_by(attribute, &digester) {
-                digests.insert(attribute.to_string(), client.id);
+            // The body has not been read.
+            if !is_logged_plainly && attribute.source() != Source::Body {
+                let client = view.client_by(attribute, digester).ok().flatten();
+                digests.insert(attribute.to_string(), client.map(|client| client.id));
             }
         }
     });

@@ -4,8 +4,8 @@ mod entry;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
 use anyhow::Context;
@@ -72,7 +72,7 @@ fn write_lines(
     queued_bytes: &AtomicUsize,
     node: &Node,
 ) {
-    let (mut batch, warning) = (Vec::new(), Seldom::default());
+    let (mut batch, warning) = (Vec::new(), Seldom::new());
     for first in messages {
         let (mut lines, mut waiting) = (0, Vec::new());
         for message in std::iter::once(first).chain(messages.try_iter()) {

@@ -112,7 +112,7 @@ fn builder() -> auto::Builder<LocalExecutor> {
 }
 
 /// A JSON answer with `error` and `message`.
-pub(super) fn error(status: StatusCode, code: &str, message: impl Display) -> Response<Bytes> {
+pub(crate) fn error(status: StatusCode, code: &str, message: impl Display) -> Response<Bytes> {
     let body = serde_json::json!({ "error": code, "message": message.to_string() });
     let mut response = Response::new(body.to_string().into());
     *response.status_mut() = status;

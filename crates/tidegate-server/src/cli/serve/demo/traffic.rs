@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tidegate::control::{ClientRecord, NewRecord};
-use tidegate::rules::{Attribute, Attributes};
+use tidegate::rules::Attribute;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 
@@ -63,7 +63,11 @@ impl Sample {
 
     fn record(&self, node: &Node) -> anyhow::Result<NewRecord> {
         let attribute: Attribute = KEY.parse()?;
-        let client = node.limiter.rules().client_of(&attribute, &self.key(), &node.limiter.digester());
+        let client = node.limiter.rules().client_id(
+            &attribute,
+            self.key().as_bytes(),
+            node.limiter.digester(),
+        );
         let label = Some(format!("sample: {}", self.name).into());
         let record = ClientRecord { label, tier: self.tier.map(Box::from), ..Default::default() };
         Ok(NewRecord { attribute, client, record, lasts: None })
