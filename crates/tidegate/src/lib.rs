@@ -3,6 +3,8 @@
 mod clock;
 #[cfg(feature = "config")]
 pub mod config;
+#[cfg(all(test, feature = "config", feature = "redis"))]
+mod contract;
 pub mod control;
 mod decision;
 #[cfg(feature = "http")]

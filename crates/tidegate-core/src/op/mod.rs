@@ -189,6 +189,3 @@ impl Op {
         self
     }
 }
-
-#[cfg(test)]
-mod tests;

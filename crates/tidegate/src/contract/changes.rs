@@ -9,11 +9,15 @@ fn plan_for(fleet: &super::fleet::Fleet, cost: u64) -> Plan {
     plan
 }
 
-const COUNTING: [Algorithm; 4] =
-    [Algorithm::TokenBucket, Algorithm::FixedWindow, Algorithm::SlidingWindow, Algorithm::SlidingLog];
+const COUNTING: [Algorithm; 4] = [
+    Algorithm::TokenBucket,
+    Algorithm::FixedWindow,
+    Algorithm::SlidingWindow,
+    Algorithm::SlidingLog,
+];
 
-on_every_store! {
-    fn a_changed_limit_applies_to_the_units_used(store) {
+on_every_store!(
+    fn a_changed_limit_applies_to_the_units_used(store: Backend) {
         for algorithm in COUNTING {
             let limit = |limit| one_rule(&format!("limit: {limit}/hour, algorithm: {algorithm}"));
             let fleet = store.file(&limit(3));
@@ -25,7 +29,7 @@ on_every_store! {
         }
     }
 
-    fn a_shortened_window_applies_at_once(store) {
+    fn a_shortened_window_applies_at_once(store: Backend) {
         for algorithm in Algorithm::ALL {
             let fleet = store.rule(&format!("limit: 1/day, algorithm: {algorithm}"));
             assert_eq!(fleet.allowed_of(9), 1);
@@ -34,7 +38,7 @@ on_every_store! {
         }
     }
 
-    fn usage_starts_afresh_only_with_a_new_algorithm_or_key(store) {
+    fn usage_starts_afresh_only_with_a_new_algorithm_or_key(store: Backend) {
         let fleet = store.rule("limit: 1/hour");
         assert!(fleet.allows());
         fleet.reload("rules: [{ name: new, limit: 9/s }, { name: r, key: user, limit: 1/hour, match: { path: /a } }]");
@@ -43,7 +47,7 @@ on_every_store! {
         assert!(fleet.allows());
     }
 
-    fn an_upgrade_in_mid_month_keeps_what_was_used(store) {
+    fn an_upgrade_in_mid_month_keeps_what_was_used(store: Backend) {
         let fleet = store.file("tier_from: plan\nrules: [{ name: r, key: user, quota: 3/month, tiers: { pro: 5/month } }]");
         let allowed = |request| (0..9).filter(|_| fleet.request(request).is_allowed()).count();
         assert_eq!(allowed("user=ann plan=unknown"), 3);
@@ -51,14 +55,14 @@ on_every_store! {
         assert_eq!(allowed("user=ann plan=pro"), 2);
     }
 
-    fn a_late_charge_can_leave_a_debt_that_refill_pays_off(store) {
+    fn a_late_charge_can_leave_a_debt_that_refill_pays_off(store: Backend) {
         let fleet = store.rule("limit: 20/20s");
         assert!(plan_for(&fleet, 30).charge().now().unwrap().is_allowed());
         assert_eq!((fleet.remaining(), fleet.spend(1).retry_after_secs()), (0, Some(11)));
         assert!(fleet.at(11.0).allows());
     }
 
-    fn refunds_and_resets_give_back_no_more_than_was_used(store) {
+    fn refunds_and_resets_give_back_no_more_than_was_used(store: Backend) {
         for algorithm in COUNTING {
             let fleet = store.rule(&format!("limit: 5/hour, algorithm: {algorithm}"));
             assert_eq!(fleet.allowed_of(4), 4);
@@ -70,7 +74,7 @@ on_every_store! {
             assert_eq!(fleet.allowed_of(9), 5, "{algorithm}");
         }
     }
-}
+);
 
 #[test]
 fn a_reload_that_needs_a_restart_changes_nothing() {

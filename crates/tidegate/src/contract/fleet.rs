@@ -60,7 +60,8 @@ impl Backend {
         store.iter().for_each(|store| store.nodes.store(count, Relaxed));
         let node = |seed: u32| {
             let builder = Limiter::builder(settings(yaml)).clock(clock.clone()).seed(seed.into());
-            let builder = store.iter().fold(builder, |it, store| it.remote("default", store.clone()));
+            let builder =
+                store.iter().fold(builder, |it, store| it.remote("default", store.clone()));
             builder.build().unwrap()
         };
         Fleet { nodes: (0..count).map(node).collect(), clock, store, turn: Cell::new(0) }

@@ -18,7 +18,8 @@ fn recovered_clients_are_forgotten_unasked() {
 
 #[test]
 fn a_flood_of_new_keys_is_bounded_and_frees_nobody() {
-    let fleet = Backend::Embedded.file("max_keys: 1000\nrules: [{ name: r, key: user, limit: 2/hour }]");
+    let fleet =
+        Backend::Embedded.file("max_keys: 1000\nrules: [{ name: r, key: user, limit: 2/hour }]");
     assert_eq!(fleet.allowed_of(3), 2);
     let admitted = allowed(&fleet, 0..50_000);
     assert!((1_000..=1_000 + 2 * 4_096).contains(&admitted), "{admitted}");
@@ -29,9 +30,8 @@ fn a_flood_of_new_keys_is_bounded_and_frees_nobody() {
 
 #[test]
 fn threads_that_race_admit_exactly_the_limit() {
-    let fleet = Backend::Embedded.file(
-        "rules: [{ name: r, key: user, limit: 5000/day }, { name: all, limit: 9000/day }]",
-    );
+    let fleet = Backend::Embedded
+        .file("rules: [{ name: r, key: user, limit: 5000/day }, { name: all, limit: 9000/day }]");
     let node = &fleet.nodes[0];
     let request = super::fleet::request("user=ann");
     let race = || (0..3_000).filter(|_| node.check(&request).now().unwrap().is_allowed()).count();

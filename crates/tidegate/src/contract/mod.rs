@@ -3,27 +3,26 @@
 /// Makes each function three tests: alone, as a fleet on a sharded store in memory, and as a fleet
 /// on the Lua script in a real Redis.
 macro_rules! on_every_store {
-    ($(fn $name:ident($store:ident) $body:block)*) => {$(
-        mod $name {
-            use super::*;
-            use crate::contract::fleet::Backend;
+    ($(fn $name:ident($store:ident: $backend:ty) $body:block)*) => {$(
+        fn $name($store: $backend) $body
 
-            fn run($store: Backend) $body
+        mod $name {
+            use super::Backend;
 
             #[test]
             fn embedded() {
-                run(Backend::Embedded);
+                super::$name(Backend::Embedded);
             }
 
             #[test]
             fn sharded() {
-                run(Backend::Sharded);
+                super::$name(Backend::Sharded);
             }
 
             #[test]
             #[ignore = "needs redis-server"]
             fn redis() {
-                run(Backend::Redis);
+                super::$name(Backend::Redis);
             }
         }
     )*};

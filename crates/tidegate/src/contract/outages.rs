@@ -113,9 +113,18 @@ fn a_nodes_clock_changes_no_shared_decision() {
             builder.remote("default", store.clone()).build().unwrap()
         });
         nodes.iter().for_each(Limiter::tick);
-        let decisions: Vec<_> = nodes.iter().cycle().take(9).map(|node| node.check(&request("user=ann")).now().unwrap()).collect();
+        let decisions: Vec<_> = nodes
+            .iter()
+            .cycle()
+            .take(9)
+            .map(|node| node.check(&request("user=ann")).now().unwrap())
+            .collect();
         assert_eq!(decisions.iter().filter(|it| it.is_allowed()).count(), 4, "{rule}");
-        assert!(decisions[4..].iter().all(|it| it.retry_after_secs() == decisions[4].retry_after_secs()));
+        assert!(
+            decisions[4..]
+                .iter()
+                .all(|it| it.retry_after_secs() == decisions[4].retry_after_secs())
+        );
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::fleet::{START, request};
+use super::fleet::{Backend, START, request};
 use crate::{Outcome, Ruling};
 
-on_every_store! {
-    fn soft_overage_is_admitted_and_marked_for_as_long_as_it_lasts(store) {
+on_every_store!(
+    fn soft_overage_is_admitted_and_marked_for_as_long_as_it_lasts(store: Backend) {
         let fleet = store.rule("limit: 10/10s, soft: 20%");
-        let rulings = |count| (0..count).map(|_| fleet.spend(1).verdicts[0].ruling).collect::<Vec<_>>();
+        let rulings =
+            |count| (0..count).map(|_| fleet.spend(1).verdicts[0].ruling).collect::<Vec<_>>();
         let first = rulings(13);
         assert_eq!(first[..10], [Ruling::Within; 10]);
         assert!(matches!(first[10..], [Ruling::Overage, Ruling::Overage, Ruling::Over { .. }]));
@@ -16,7 +17,7 @@ on_every_store! {
         assert_eq!(rulings(6)[4..], [Ruling::Within, Ruling::Overage]);
     }
 
-    fn elastic_overage_needs_spare_capacity(store) {
+    fn elastic_overage_needs_spare_capacity(store: Backend) {
         let fleet = store.rule("limit: 2/min, elastic: 200%");
         let allowed_of_nine = |spare| {
             let allows = || {
@@ -29,21 +30,25 @@ on_every_store! {
         assert_eq!([allowed_of_nine(false), allowed_of_nine(true)], [2, 4]);
     }
 
-    fn a_flag_refuses_nobody(store) {
+    fn a_flag_refuses_nobody(store: Backend) {
         let fleet = store.rule("limit: 1/s, flag: true, max_delay: 1s");
-        let seen = [(); 3].map(|()| fleet.spend(1)).map(|it| (it.is_allowed(), it.delay.as_secs(), it.flagged().count()));
+        let seen = [(); 3]
+            .map(|()| fleet.spend(1))
+            .map(|it| (it.is_allowed(), it.delay.as_secs(), it.flagged().count()));
         assert_eq!(seen, [(true, 0, 0), (true, 1, 0), (true, 0, 1)]);
     }
 
-    fn a_short_wait_becomes_a_delay(store) {
+    fn a_short_wait_becomes_a_delay(store: Backend) {
         for algorithm in ["token_bucket", "fixed_window", "sliding_log"] {
             let fleet = store.rule(&format!("limit: 1/s, max_delay: 2s, algorithm: {algorithm}"));
-            let seen = [(); 4].map(|()| fleet.spend(1)).map(|it| it.is_allowed().then_some(it.delay.as_secs()));
+            let seen = [(); 4]
+                .map(|()| fleet.spend(1))
+                .map(|it| it.is_allowed().then_some(it.delay.as_secs()));
             assert_eq!(seen, [Some(0), Some(1), Some(2), None], "{algorithm}");
         }
     }
 
-    fn hanging_up_during_a_delay_refunds_every_rule(store) {
+    fn hanging_up_during_a_delay_refunds_every_rule(store: Backend) {
         let fleet = store.file("rules: [{ name: r, key: user, limit: 1/s, max_delay: 1s }, { name: quota, key: tenant, quota: 9/day }]");
         assert!(fleet.request("user=ann tenant=t").ticket.is_none());
         fleet.request("user=ann tenant=t").ticket.unwrap().abandon();
@@ -51,7 +56,7 @@ on_every_store! {
         assert_eq!(fleet.spend(1).delay, Duration::from_secs(1));
     }
 
-    fn a_deadline_caps_the_delay(store) {
+    fn a_deadline_caps_the_delay(store: Backend) {
         let fleet = store.rule("limit: 1/s, max_delay: 2s");
         assert!(fleet.allows());
         let mut plan = fleet.next_node().plan();
@@ -59,13 +64,13 @@ on_every_store! {
         assert_eq!(plan.check().now().unwrap().outcome, Outcome::Limited);
     }
 
-    fn an_unlimited_tier_is_not_counted(store) {
+    fn an_unlimited_tier_is_not_counted(store: Backend) {
         let fleet = store.file("tier_from: plan\nrules: [{ name: r, key: user, limit: 1/min, tiers: { partner: unlimited } }]");
         assert!((0..5).all(|_| fleet.request("user=ann plan=partner").is_allowed()));
         assert_eq!(fleet.remaining(), 1);
     }
 
-    fn denials_on_all_nodes_add_up_to_a_ban(store) {
+    fn denials_on_all_nodes_add_up_to_a_ban(store: Backend) {
         let fleet = store.rule("limit: 1/min, ban: { after: 4/min, for: 10m }");
         assert_eq!(fleet.allowed_of(4), 1);
         let node = fleet.next_node();
@@ -79,11 +84,14 @@ on_every_store! {
         assert_eq!(outcome(), Outcome::Allowed);
     }
 
-    fn rules_that_need_the_response_are_skipped_where_there_is_none(store) {
+    fn rules_that_need_the_response_are_skipped_where_there_is_none(store: Backend) {
         let fleet = store.rule("concurrent: 1");
         let mut plan = fleet.next_node().plan();
         plan.without_response().add_request(&request("user=ann"), None);
         let decision = plan.check().now().unwrap();
-        assert_eq!((decision.verdicts[0].ruling, decision.ticket.is_none()), (Ruling::Skipped, true));
+        assert_eq!(
+            (decision.verdicts[0].ruling, decision.ticket.is_none()),
+            (Ruling::Skipped, true)
+        );
     }
-}
+);

@@ -19,12 +19,16 @@ impl World {
     fn new(regions: &[&str], rule: &str) -> Self {
         let clock = Clock::manual(START);
         let stores: Vec<_> = regions.iter().map(|_| TestStore::in_memory(&clock)).collect();
-        let urls: Vec<_> = regions.iter().map(|name| format!("{name}: 'redis://{name}.invalid'")).collect();
+        let urls: Vec<_> =
+            regions.iter().map(|name| format!("{name}: 'redis://{name}.invalid'")).collect();
         let node = |(seed, region)| {
             let rules = super::fleet::one_rule(rule);
             let file = format!("region: {region}\nregions: {{ {} }}\n{rules}", urls.join(", "));
             let builder = Limiter::builder(settings(&file)).clock(clock.clone()).seed(seed);
-            let linked = regions.iter().zip(&stores).fold(builder, |it, (name, store)| it.remote(*name, store.clone()));
+            let linked = regions
+                .iter()
+                .zip(&stores)
+                .fold(builder, |it, (name, store)| it.remote(*name, store.clone()));
             linked.build().unwrap()
         };
         let nodes = (0..).zip(regions).map(node).collect();
@@ -72,7 +76,8 @@ fn a_roaming_client_has_one_limit_at_home() {
 #[test]
 fn a_new_region_takes_its_share_of_homes_and_moves_no_others() {
     let rule = "limit: 5/hour, scope: home";
-    let (three, four) = (World::new(&THREE, rule), World::new(&["eu", "us", "asia", "africa"], rule));
+    let (three, four) =
+        (World::new(&THREE, rule), World::new(&["eu", "us", "asia", "africa"], rule));
     let mut homes = [0; 4];
     for client in 0..4_000 {
         let home = four.home_of(client);
@@ -110,7 +115,8 @@ fn repeated_and_late_exchanges_count_once() {
 #[test]
 fn a_global_settlement_and_reset_reach_every_region() {
     let world = World::new(&THREE, "quota: 100/day, scope: global, settle: { header: x-cost }");
-    let mut ticket = world.nodes[0].check_rule("r", "ann", 50).unwrap().now().unwrap().ticket.unwrap();
+    let mut ticket =
+        world.nodes[0].check_rule("r", "ann", 50).unwrap().now().unwrap().ticket.unwrap();
     assert_eq!(world.exchange().remaining(), [50; 3]);
     ticket.settle(|_| Some(20));
     assert_eq!(world.exchange().remaining(), [80; 3]);
@@ -124,13 +130,21 @@ fn a_global_settlement_and_reset_reach_every_region() {
 fn what_cannot_work_is_refused_with_the_reason() {
     let regions = "region: eu\nregions: { eu: 'redis://a', us: 'redis://b' }";
     for (file, reason) in [
-        ("region: ue\nregions: { eu: 'redis://a' }\nrules: []".to_owned(), "`ue` is not in `regions`"),
+        (
+            "region: ue\nregions: { eu: 'redis://a' }\nrules: []".to_owned(),
+            "`ue` is not in `regions`",
+        ),
         ("regions: { eu: 'redis://a' }\nrules: []".into(), "set `region`"),
         ("rules: [{ name: r, limit: 1/s, scope: home }]".into(), "needs `region` and `regions`"),
-        (format!("{regions}\nrules: [{{ name: r, concurrent: 1, scope: global }}]"), "within one region"),
+        (
+            format!("{regions}\nrules: [{{ name: r, concurrent: 1, scope: global }}]"),
+            "within one region",
+        ),
         (format!("{regions}\nsync_interval: 1ms\nrules: []"), "every `100ms` to `10m`"),
         (
-            format!("{regions}\nstores: {{ big: 'redis://c' }}\nrules: [{{ name: r, limit: 1/s, scope: home, store: big }}]"),
+            format!(
+                "{regions}\nstores: {{ big: 'redis://c' }}\nrules: [{{ name: r, limit: 1/s, scope: home, store: big }}]"
+            ),
             "the regions' own stores",
         ),
     ] {

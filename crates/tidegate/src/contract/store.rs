@@ -46,7 +46,13 @@ impl TestStore {
 
     fn new(clock: &Clock, contents: Contents) -> Arc<Self> {
         let (clock, contents) = (clock.clone(), Mutex::new(contents));
-        Arc::new(Self { clock, contents, fault: None.into(), nodes: 1.into(), operations: 0.into() })
+        Arc::new(Self {
+            clock,
+            contents,
+            fault: None.into(),
+            nodes: 1.into(),
+            operations: 0.into(),
+        })
     }
 
     pub(super) fn set_fault(&self, fault: Option<Fault>) {

@@ -37,6 +37,8 @@ use self::dial::Dialer;
 use self::lane::Job;
 use self::router::Router;
 pub use self::script::Script;
+#[cfg(test)]
+pub(crate) use self::twin::tests::Twins;
 use crate::settings::store::StoreConfig;
 use crate::store::{Call, Health, Remote, StoreError};
 

@@ -6,7 +6,7 @@
 
 mod plan;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod value;
 
 use std::collections::HashMap;

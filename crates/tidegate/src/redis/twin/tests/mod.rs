@@ -13,9 +13,10 @@ use tidegate_testkit::redis::Redis;
 use self::story::{Story, counter};
 use super::{Declare, Plan, Replay, SOURCE, value};
 use crate::redis::key::Names;
+use crate::store::{Answer, Replies};
 
 /// The script on a real server and the Rust original, on one injected clock.
-struct Twins {
+pub(crate) struct Twins {
     connection: Connection,
     script: String,
     names: Names,
@@ -24,13 +25,22 @@ struct Twins {
 }
 
 impl Twins {
-    fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let server = Redis::start();
         let mut connection = server.connect().unwrap();
         let source = [include_str!("clock.lua"), SOURCE].concat();
         let script = redis::cmd("SCRIPT").arg(("LOAD", source)).query(&mut connection).unwrap();
         let names = Names::new(&server.url().parse().unwrap());
         Self { connection, script, names, rust: HashMap::new(), _server: server }
+    }
+
+    /// Runs one call as a store would, with the keys that are due gone.
+    pub(crate) fn answer(&mut self, ops: &[Op], now: Timestamp) -> Answer {
+        self.expire(now);
+        let mut replies = Replies::new();
+        op::execute(ops, &mut self.rust.clone(), now, |reply| replies.push(reply));
+        self.run(&[ops.to_vec()], now, Declare::All, "a limiter's call");
+        Answer { now, replies }
     }
 
     fn clear(&mut self) {
