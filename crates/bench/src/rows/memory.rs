@@ -55,7 +55,7 @@ fn run(bench: &Bench, store: Store, peer: Peer, most_bytes: f64) -> Result<Vec<F
 }
 
 /// Fills one deployment to each of `sizes` in turn. Empty if the contender is absent.
-fn bytes_per_key(
+pub(super) fn bytes_per_key(
     contender: &dyn Contender,
     keys_per_request: u64,
     sizes: &[u64],
@@ -79,7 +79,7 @@ fn bytes_per_key(
 }
 
 /// Redis's `used_memory`, or else the server's resident set, once it is known to hold all its `keys`.
-fn memory(runner: &Runner, keys: u64) -> Result<u64> {
+pub(super) fn memory(runner: &Runner, keys: u64) -> Result<u64> {
     let parts = &runner.deployment.parts;
     let (held, bytes) = match (parts.redis(), parts.admin) {
         (Some(redis), _) => (redis.run("DBSIZE"), redis.info("used_memory")),

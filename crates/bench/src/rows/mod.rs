@@ -1,6 +1,7 @@
 //! The benchmark's rows, and what they share.
 
 mod compare;
+mod insight;
 mod latency;
 mod memory;
 mod peers;
@@ -23,7 +24,7 @@ pub(crate) struct Row {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Row> {
-    [peers::ROWS, memory::ROWS, latency::ROWS, variety::ROWS].into_iter().flatten()
+    [peers::ROWS, memory::ROWS, latency::ROWS, variety::ROWS, insight::ROWS].into_iter().flatten()
 }
 
 /// The options of a run.

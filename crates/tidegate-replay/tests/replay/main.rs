@@ -1,5 +1,6 @@
 //! Replay, from the bytes of a log to its report.
 
+mod algorithms;
 mod bad_input;
 mod formats;
 mod order;
