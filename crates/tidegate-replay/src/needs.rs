@@ -1,7 +1,7 @@
 //! What each rule must know of a request, and so which rules a log can judge.
 
 use tidegate::Settings;
-use tidegate::rules::{Allowance, Attribute, ChargeWhen, Cost, Rule, Settle, Source};
+use tidegate::rules::{Allowance, Attribute, ChargeWhen, Cost, CostFormula, Rule, Settle, Source};
 
 use crate::log::{Column, Columns, Format, Logged, Merge};
 
@@ -131,9 +131,12 @@ fn needs_of(rule: &Rule, settings: &Settings, columns: &mut Columns) -> Vec<Need
         let enough = if is_only_key { Logged::AsDigest } else { Logged::Plainly };
         needs.push(Need { enough, ..attribute_need(attribute, settings, columns) });
     }
-    if matches!(&rule.cost, Cost::Formula(formula) if formula.per_body_byte.is_some()) {
+    if let Cost::Formula(CostFormula { from: Some(from), .. }) = &rule.cost {
+        columns.keep_cost(from.as_str());
+    }
+    if rule.weighs_body() {
         let name = "header.content-length";
-        needs.push(Need::new("size of the request's body", name, vec![columns.keep_named(name)]));
+        needs.push(Need::new("size of the request's body", name, vec![columns.keep_cost(name)]));
     }
     if rule.needs_response() {
         columns.keep(Column::DURATION);
@@ -157,7 +160,7 @@ fn needs_of(rule: &Rule, settings: &Settings, columns: &mut Columns) -> Vec<Need
             .iter()
             .map(|part| format!("response.{part}"))
             .chain([SETTLED.into()]);
-        let any_of = names.map(|name| columns.keep_named(&name)).collect();
+        let any_of = names.map(|name| columns.keep_cost(&name)).collect();
         needs.push(Need::new("figure to settle by", SETTLED, any_of));
     }
     needs

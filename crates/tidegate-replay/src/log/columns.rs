@@ -105,6 +105,7 @@ impl std::str::FromStr for Mapping {
 pub(crate) struct Columns {
     names: Vec<String>,
     kept: Vec<bool>,
+    costs: Vec<Column>,
     targets: HashMap<String, Vec<Target>>,
     ranks: usize,
     mappings: Vec<Mapping>,
@@ -115,6 +116,7 @@ impl Columns {
         let mut columns = Self {
             names: Vec::new(),
             kept: Vec::new(),
+            costs: Vec::new(),
             targets: HashMap::default(),
             ranks: 0,
             mappings: mappings.to_vec(),
@@ -168,7 +170,18 @@ impl Columns {
         self.keep(column)
     }
 
-    pub(crate) fn named(&self, name: &str) -> Option<Column> {
+    /// Like [`Self::keep_named`], for a number of units to charge.
+    pub(crate) fn keep_cost(&mut self, name: &str) -> Column {
+        let column = self.keep_named(name);
+        self.costs.push(column);
+        column
+    }
+
+    pub(super) fn is_cost(&self, column: Column) -> bool {
+        self.costs.contains(&column)
+    }
+
+    fn named(&self, name: &str) -> Option<Column> {
         self.extra().find(|(_, held)| *held == name).map(|(column, _)| column)
     }
 

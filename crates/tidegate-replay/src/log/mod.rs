@@ -87,6 +87,12 @@ pub(crate) enum Flaw {
     NotARequest,
     #[error("not valid JSON")]
     BadJson,
+    #[error("a JSON array; make a line of each entry, as `jq -c '.[]'` does")]
+    JsonArray,
+    #[error(
+        "the separator in `{0:.40}` may mark thousands or a fraction; save the costs as plain digits"
+    )]
+    GroupedNumber(String),
     #[error("a quote is never closed")]
     OpenQuote,
     #[error("longer than 1 MiB")]

@@ -119,11 +119,14 @@ impl Source {
         }
         self.row.clear();
         let format = match &mut self.layout {
-            Layout::Table(table) => match table.read(line, &mut self.row)? {
+            Layout::Table(table) => match table.read(line, columns, &mut self.row)? {
                 true => Format::Csv,
                 false => return Ok(None),
             },
             Layout::Lines(_) if is_json(line) => json::read(line, columns, &mut self.row)?,
+            Layout::Lines(_) if line.trim() == "[" || line.starts_with("[{") => {
+                return Err(Flaw::JsonArray);
+            }
             Layout::Lines(targets) => {
                 let fields = combined::split(line, targets.len()).ok_or(Flaw::NotARequest)?;
                 for (field, targets) in

@@ -36,15 +36,35 @@ impl Table {
     }
 
     /// Gives `row` the line's fields. False if they are all empty.
-    pub(super) fn read(&mut self, line: &str, row: &mut Row) -> Result<bool, Flaw> {
+    pub(super) fn read(
+        &mut self,
+        line: &str,
+        columns: &Columns,
+        row: &mut Row,
+    ) -> Result<bool, Flaw> {
         let mut has_value = false;
         for (value, targets) in self.splitter.split(line).ok_or(Flaw::OpenQuote)?.zip(&self.targets)
         {
             has_value |= !value.trim().is_empty();
+            if targets.iter().any(|target| columns.is_cost(target.column))
+                && is_grouped(value.trim())
+            {
+                return Err(Flaw::GroupedNumber(value.into()));
+            }
             row.set(targets, value);
         }
         Ok(has_value)
     }
+}
+
+/// Whether a spreadsheet may have written this for a whole number: `1,200`, `1.200` or `1 200`.
+fn is_grouped(text: &str) -> bool {
+    let is_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+    let is_separator = |c: char| ",.'".contains(c) || c.is_whitespace();
+    text.split_once(is_separator).is_some_and(|(first, rest)| {
+        matches!(first.parse(), Ok(1..1000))
+            && rest.split(is_separator).all(|group| group.len() == 3 && is_digits(group))
+    })
 }
 
 struct Splitter {

@@ -6,9 +6,8 @@ use std::time::Duration;
 use tidegate::Timestamp;
 use tidegate::rules::Span;
 
-use super::{
-    Against, ChangedClient, Report, RuleReport, Timeline, counted, grouped, percent, time_text,
-};
+use super::phrases::{counted, grouped, percent, time_text};
+use super::{Against, ChangedClient, Report, RuleReport, Timeline};
 
 const HEAD: &str = concat!(
     "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
@@ -119,7 +118,7 @@ fn write_rule(out: &mut Formatter<'_>, rule: &RuleReport) -> fmt::Result {
     writeln!(out, "<p class={class}>{}</p>", Text(&rule.finding()))?;
     if !rule.suggest.is_empty() {
         writeln!(out, "<dl>")?;
-        for suggestion in &rule.suggest {
+        for suggestion in rule.suggestions() {
             writeln!(
                 out,
                 "<div><dt>To spare {}<dd><code>{}</code></div>",

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Against, ChangedClient, Report, RuleReport, counted, grouped, percent};
+use super::phrases::{counted, grouped, percent};
+use super::{Against, ChangedClient, Report, RuleReport};
 
 /// A screenful. `--json` and `--html` have more.
 const TOP_SHOWN: usize = 10;
@@ -55,7 +56,7 @@ fn write_rule(out: &mut Formatter<'_>, rule: &RuleReport) -> fmt::Result {
             )?;
         }
     }
-    for suggestion in &rule.suggest {
+    for suggestion in rule.suggestions() {
         writeln!(out, "  To spare {:<17} {}", suggestion.share() + ":", suggestion.advice())?;
     }
     Ok(())

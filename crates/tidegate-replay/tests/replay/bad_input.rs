@@ -141,6 +141,24 @@ fn a_date_that_reads_two_ways_is_not_guessed() {
 }
 
 #[test]
+fn a_cost_that_reads_two_ways_is_not_guessed() {
+    let rules = "rules: [{ name: llm, limit: 1000/minute, cost: { from: tokens } }]";
+    let log = ["1200", "1.200", "1,200", "1 200 000", "0.125", "1.25"]
+        .map(|cost| format!("{};{cost}\n", iso(0)));
+    let report = run(rules, format!("time;tokens\n{}", log.concat()));
+    assert_eq!((report.allowed, report.denied, skipped_lines(&report)), (2, 1, vec![3, 4, 5]));
+    assert!(report.to_string().contains("`1.200` may mark thousands or a fraction"), "{report}");
+}
+
+#[test]
+fn a_json_array_is_named_as_the_cause() {
+    for log in ["[{\"time\":1715508000}]", "[\n  {\n    \"time\": 1715508000\n  }\n]"] {
+        let error = try_replay(TWO_A_MINUTE, &[log], &Options::default()).unwrap_err().to_string();
+        assert!(error.contains("line 1: a JSON array"), "{error}");
+    }
+}
+
+#[test]
 fn damage_anywhere_in_a_log_causes_no_panic() {
     let mut random = fastrand::Rng::with_seed(6);
     for log in [traffic(combined), json(), csv()] {
