@@ -1,0 +1,62 @@
+//! The OpenAPI document, from the handlers and their types.
+
+use axum::Json;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa::{Modify, OpenApi};
+
+use super::{ApiError, bans, health, records, rules, usage};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Tidegate admin API", description = "Usage, client records, bans and rules."),
+    paths(
+        usage::show,
+        usage::reset,
+        records::show,
+        records::put,
+        records::delete,
+        records::export,
+        records::import,
+        bans::list,
+        bans::add,
+        bans::lift,
+        rules::list,
+        rules::switch,
+        rules::unswitch,
+        rules::publish,
+        rules::history,
+        rules::roll_back,
+        health::alive,
+        health::ready,
+        health::metrics,
+    ),
+    components(schemas(ApiError)),
+    security((), ("token" = [])),
+    modifiers(&Common),
+)]
+struct Document;
+
+/// What every call has in common: the token, and the shape of a failure.
+struct Common;
+
+impl Modify for Common {
+    fn modify(&self, document: &mut openapi::OpenApi) {
+        let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        document.components.get_or_insert_default().add_security_scheme("token", token);
+        let failure = ResponseBuilder::new()
+            .description("The call failed")
+            .content("application/json", Content::new(Some(Ref::from_schema_name("ApiError"))))
+            .build();
+        for item in document.paths.paths.values_mut() {
+            let operations = [&mut item.get, &mut item.put, &mut item.post, &mut item.delete];
+            for operation in operations.into_iter().flatten() {
+                operation.responses.responses.insert("default".into(), failure.clone().into());
+            }
+        }
+    }
+}
+
+pub(super) async fn document() -> Json<openapi::OpenApi> {
+    Json(Document::openapi())
+}
