@@ -25,6 +25,8 @@ pub(crate) struct Rules {
     pub(crate) version: u64,
     /// Equal on nodes that have the same rules and the same `secret`.
     pub(crate) digest: String,
+    /// The regions in its file.
+    pub(crate) regions: Vec<String>,
     pub(crate) rules: Vec<RuleInForce>,
     /// Each live node's `node`, `region`, `regions`, `version`, `digest` and `error`.
     #[schema(value_type = Vec<Object>)]
@@ -81,6 +83,7 @@ pub(super) async fn list(State(node): NodeState) -> Json<Rules> {
         source: if status.version.is_some() { "store" } else { "file" }.into(),
         version: control.published().map_or(0, |latest| latest.version),
         digest: status.digest,
+        regions: status.regions,
         rules: limiter.rules().rules().iter().map(|rule| RuleInForce::new(limiter, rule)).collect(),
         nodes,
     })
