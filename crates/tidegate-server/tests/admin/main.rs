@@ -1,0 +1,13 @@
+//! The admin API, its commands, the data folder and the metrics, on real processes.
+
+mod bans;
+mod commands;
+mod data_folder;
+mod fleet;
+mod import;
+mod monitoring;
+mod records;
+mod regions;
+mod rules;
+mod support;
+mod usage;
