@@ -63,15 +63,17 @@ impl Control {
         client: ClientId,
         ban: Ban,
         lasts: Duration,
-    ) -> Result<(), ControlError> {
+    ) -> Result<ActiveBan, ControlError> {
         check_duration(lasts)?;
         check_text("reason", ban.reason.as_deref())?;
         let edit = self.replica.edit().await?;
         if let Some(attribute) = &ban.attribute {
             check_attribute(attribute, &self.ban_attributes())?;
         }
-        let (key, value) = (Key::new(Kind::Ban, client), Value::Ban(Box::new(ban)));
-        edit.commit(vec![Change { key, value, lasts: Some(lasts) }]).await
+        let (key, value) = (Key::new(Kind::Ban, client), Value::Ban(Box::new(ban.clone())));
+        let until = self.replica.time.to_local(self.replica.now()) + lasts;
+        edit.commit(vec![Change { key, value, lasts: Some(lasts) }]).await?;
+        Ok(self.ban_of(client).unwrap_or(ActiveBan { client, until, ban }))
     }
 
     /// Lifts the bans of these clients, and says how many had one.

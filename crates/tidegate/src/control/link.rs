@@ -37,6 +37,8 @@ pub(super) struct Link {
     pub(super) outbox: Outbox,
     /// Tells the task that there is something to send.
     pub(super) wake: Notify,
+    /// The other nodes that the store showed when it was last asked.
+    pub(super) peers: Mutex<Vec<NodeStatus>>,
     /// Held for a whole exchange, so that they happen one at a time.
     reader: tokio::sync::Mutex<Reader>,
     progress: Mutex<Progress>,
@@ -68,8 +70,8 @@ enum Step {
 impl Link {
     pub(super) fn new(name: String, store: Arc<dyn LogStore>) -> Self {
         let progress = Mutex::new(Progress { in_step_at: Instant::now(), error: None });
-        let (outbox, wake, reader) = Default::default();
-        Self { name, store, outbox, wake, reader, progress }
+        let (outbox, wake, peers, reader) = Default::default();
+        Self { name, store, outbox, wake, peers, reader, progress }
     }
 
     pub(super) fn health(&self) -> LinkHealth {
@@ -95,6 +97,7 @@ impl Link {
             {
                 let text = serde_json::to_string(&status).ok();
                 let shown = self.store.announce(&status.node, text.as_deref()).await;
+                self.call_roll(&status).await;
                 announced = shown.ok().map(|()| (Instant::now(), status));
             }
             sleep(REST).await;
@@ -106,6 +109,20 @@ impl Link {
             let woken = std::pin::pin!(self.wake.notified());
             let _ = timeout(POLL - REST, futures_util::future::select(nudged, woken)).await;
         }
+    }
+
+    /// Learns which other nodes there are, and warns once of each that lists other regions.
+    pub(super) async fn call_roll(&self, own: &NodeStatus) {
+        let texts = self.store.statuses().await.unwrap_or_default();
+        let shown = texts.iter().flat_map(|text| serde_json::from_str::<NodeStatus>(text));
+        let shown: Vec<_> = shown.filter(|status| status.node != own.node).collect();
+        let mut known = self.peers.lock();
+        for NodeStatus { node, regions, .. } in &shown {
+            if *regions != own.regions && !known.iter().any(|known| known.node == *node) {
+                warn!(node, store = self.name, theirs = ?regions, ours = ?own.regions, "a node lists other regions");
+            }
+        }
+        *known = shown;
     }
 
     fn note(&self, outcome: Result<(), ControlError>) {

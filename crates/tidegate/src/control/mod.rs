@@ -33,7 +33,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tidegate_core::rules::Attribute;
+use tidegate_core::rules::{Attribute, Source};
 use tokio::task::AbortHandle;
 use tokio::time::{MissedTickBehavior, timeout};
 
@@ -124,6 +124,11 @@ impl Control {
         }
     }
 
+    /// Brings the data folder up to date now, if there is one.
+    pub async fn save(&self) {
+        self.replica.save().await;
+    }
+
     /// Sends and saves what is waiting, and releases the data folder.
     pub(crate) async fn shutdown(&self) {
         self.tasks.lock().drain(..).for_each(|task| task.abort());
@@ -192,6 +197,10 @@ fn check_duration(lasts: Duration) -> Result<(), ControlError> {
 /// Each attribute in use costs every request a digest and a look-up.
 fn check_attribute(attribute: &Attribute, in_use: &[Attribute]) -> Result<(), ControlError> {
     const MAX_ATTRIBUTES: usize = 16;
+    if attribute.source() == Source::Param {
+        let reason = format!("`{attribute}` belongs to one rule's path, so it names no client");
+        return Err(ControlError::Invalid(reason));
+    }
     if in_use.len() >= MAX_ATTRIBUTES && !in_use.contains(attribute) {
         return Err(ControlError::Full {
             what: "attributes that name clients",

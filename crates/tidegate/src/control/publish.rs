@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidegate_core::Timestamp;
-use tidegate_core::rules::{Rule, RuleSet};
+use tidegate_core::rules::Rule;
 
 use super::edit::Change;
 use super::entry::{Key, Kind, Value};
@@ -19,6 +19,12 @@ const HISTORY: u64 = 50;
 /// Several thousand rules.
 const MAX_RULES_BYTES: usize = 1 << 20;
 
+#[cfg(feature = "config")]
+pub(super) fn parse_rules(text: &str, settings: &Settings) -> Result<Vec<Rule>, String> {
+    crate::config::parse_rules(text, settings).map_err(|error| error.to_string())
+}
+
+#[cfg(not(feature = "config"))]
 pub(super) fn parse_rules(_: &str, _: &Settings) -> Result<Vec<Rule>, String> {
     Err("published rules need the crate's `config` feature".into())
 }
@@ -109,7 +115,7 @@ impl Control {
             return Err(format!("a rule set is at most {MAX_RULES_BYTES} bytes"));
         }
         let rules = parse_rules(text, &settings)?;
-        RuleSet::new(rules, settings.options.clone()).map(drop).map_err(|error| error.to_string())
+        settings.rule_set(Some(rules)).map(drop).map_err(|error| error.to_string())
     }
 
     /// The state that a rule has been switched to, and until when.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tidegate_core::rules::{Attribute, RuleSet, Source};
+use tidegate_core::rules::Attribute;
 use tidegate_core::{ClientId, Timestamp};
 
 use super::edit::Change;
 use super::entry::{Body, Key, Kind, Value};
 use super::table::SHARDS;
 use super::{ClientRecord, Control, ControlError, check_attribute, check_duration, check_text};
+use crate::Limiter;
 
 /// A record to store.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,14 +44,9 @@ pub struct StoredRecord {
 impl NewRecord {
     /// Refuses a record that could not mean what its writer intends, and fits its limits to
     /// their rules: `1000/day` is a quota under a quota rule.
-    pub fn checked(mut self, rules: &RuleSet) -> Result<Self, ControlError> {
+    pub fn checked(mut self, limiter: &Limiter) -> Result<Self, ControlError> {
         let invalid = |reason: String| Err(ControlError::Invalid(reason));
-        if self.attribute.source() == Source::Param {
-            return invalid(format!(
-                "`{}` belongs to one rule's path, so it names no client",
-                self.attribute
-            ));
-        }
+        check_attribute(&self.attribute, &[])?;
         let ClientRecord { tier, limits, label, account, anchor_day, home } = &mut self.record;
         for (field, text) in
             [("tier", tier), ("label", label), ("account", account), ("home", home)]
@@ -60,7 +56,12 @@ impl NewRecord {
         if let Some(day) = anchor_day.filter(|day| !(1..=31).contains(day)) {
             return invalid(format!("`anchor_day` is a day of the month, from 1 to 31, not {day}"));
         }
+        let is_region = |name: &str| limiter.with_settings(|it| it.regions.contains_key(name));
+        if let Some(home) = home.as_deref().filter(|home| !is_region(home)) {
+            return invalid(format!("`home` names `{home}`, which is not a region"));
+        }
         for (name, allowance) in limits {
+            let rules = limiter.rules();
             let Some(position) = rules.position(name) else {
                 return invalid(format!("`limits` names `{name}`, which is not a rule"));
             };
@@ -113,9 +114,12 @@ impl Control {
         keys_of(client).into_iter().filter_map(read).collect()
     }
 
-    /// Every record, a small part at a time. One that changes meanwhile appears at most once.
-    pub fn records(&self) -> impl Iterator<Item = Vec<StoredRecord>> + Send {
-        (0..SHARDS).map(|shard| self.records_where(shard, |_| true))
+    /// How many parts [`records`](Self::records) has.
+    pub const RECORD_PARTS: usize = SHARDS;
+
+    /// One part of all the records. A client's records are always in the same part.
+    pub fn records(&self, part: usize) -> Vec<StoredRecord> {
+        self.records_where(part % SHARDS, |_| true)
     }
 
     /// The clients whose record has this label. It reads them all.
@@ -153,36 +157,21 @@ impl Control {
         })
     }
 
-    /// Refuses this many more lasting and temporary records, or their attributes, if there is no
-    /// room for them.
-    pub fn check_room<'a>(
-        &self,
-        [lasting, temporary]: [usize; 2],
-        attributes: impl IntoIterator<Item = &'a Attribute>,
-    ) -> Result<(), ControlError> {
-        let mut in_use = Vec::clone(&self.record_attributes());
-        for attribute in attributes {
-            check_attribute(attribute, &in_use)?;
-            if !in_use.contains(attribute) {
-                in_use.push(attribute.clone());
-            }
-        }
-        self.replica.check_room(Kind::Lasting, lasting)?;
-        self.replica.check_room(Kind::Temporary, temporary)
-    }
-
     /// Stores records on every node. Of two for one client, the later is kept. If any is invalid,
     /// none is stored.
     pub async fn put_records(&self, records: Vec<NewRecord>) -> Result<(), ControlError> {
         let edit = self.replica.edit().await?;
-        self.check_room([0, 0], records.iter().map(|new| &new.attribute))?;
-        let rules = self.replica.limiter().map(|limiter| limiter.rules());
+        let (limiter, mut in_use) = (self.replica.limiter(), Vec::clone(&self.record_attributes()));
         let mut changes = HashMap::default();
         for new in records {
-            let NewRecord { attribute, client, record, lasts } = match &rules {
-                Some(rules) => new.checked(rules)?,
+            let NewRecord { attribute, client, record, lasts } = match &limiter {
+                Some(limiter) => new.checked(limiter)?,
                 None => new,
             };
+            if !in_use.contains(&attribute) {
+                check_attribute(&attribute, &in_use)?;
+                in_use.push(attribute.clone());
+            }
             let key = keys_of(client)[usize::from(lasts.is_some())];
             let value = Value::Record(Arc::new(attribute), Arc::new(record));
             changes.insert(key, Change { key, value, lasts });

@@ -29,6 +29,8 @@ pub(super) struct Saver {
     /// Held across disk writes, so only by blocking threads.
     state: Mutex<State>,
     failure: Mutex<Option<(Instant, ControlError)>>,
+    /// When the last save that completed began.
+    saved_at: Mutex<Instant>,
 }
 
 struct State {
@@ -43,7 +45,8 @@ impl Saver {
     pub(super) fn new(path: &Path) -> Result<Self, ControlError> {
         let folder = Some(Folder::new(path)?);
         let state = Mutex::new(State { folder, counters: Vec::new(), purged_at: Instant::now() });
-        Ok(Self { path: path.into(), outbox: Outbox::default(), state, failure: Mutex::default() })
+        let ((outbox, failure), saved_at) = (Default::default(), Mutex::new(Instant::now()));
+        Ok(Self { path: path.into(), outbox, state, failure, saved_at })
     }
 
     /// Reads the folder, if it exists.
@@ -65,6 +68,10 @@ impl Saver {
         self.failure.lock().as_ref().map(|(_, error)| error.clone())
     }
 
+    pub(super) fn lag(&self) -> Duration {
+        self.saved_at.lock().elapsed()
+    }
+
     pub(super) fn is_resting(&self) -> bool {
         self.failure.lock().as_ref().is_some_and(|(at, _)| at.elapsed() < RETRY)
     }
@@ -82,7 +89,7 @@ impl Saver {
             return;
         };
         // After a failure, what is left of the last take goes first.
-        let mut fresh = limiter.as_ref();
+        let (mut fresh, began) = (limiter.as_ref(), Instant::now());
         loop {
             if let Some(limiter) = fresh.take_if(|_| counters.is_empty()) {
                 *counters = limiter.take_changed_counters();
@@ -99,6 +106,7 @@ impl Saver {
             }
             *counters = Vec::new();
         }
+        *self.saved_at.lock() = began;
         if folder.is_open() && purged_at.elapsed() > PURGE {
             *purged_at = Instant::now();
             let _ = self.note(folder.purge(replica.now()));

@@ -8,12 +8,13 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use tidegate_core::Timestamp;
 use tidegate_core::rules::RuleSet;
+use tokio::time::timeout;
 use tracing::{error, info};
 
 use super::entry::Kind;
 use super::publish::parse_rules;
 use super::replica::Replica;
-use super::{Control, ControlError};
+use super::{Control, ControlError, STORE_WAIT};
 use crate::{Limiter, Settings};
 
 /// What a node tells the fleet about itself.
@@ -21,8 +22,12 @@ use crate::{Limiter, Settings};
 #[serde(default)]
 #[non_exhaustive]
 pub struct NodeStatus {
-    /// Its name.
+    /// Its host's name, and a part that is new at each start.
     pub node: String,
+    /// Its region.
+    pub region: Option<String>,
+    /// The regions that it knows of.
+    pub regions: Vec<String>,
     /// The version of the published rules that it has in force; `None` for its file's own.
     pub version: Option<u64>,
     /// Equal on nodes that have the same rules and the same `secret`.
@@ -41,6 +46,12 @@ pub struct Health {
     pub bans: usize,
     /// Why the data folder is failing, if it is.
     pub data_dir_error: Option<ControlError>,
+    /// The time since the data folder last held everything; zero if there is none.
+    pub data_dir_lag: Duration,
+    /// Other nodes that have other rules, or another `secret`.
+    pub peers_with_other_rules: usize,
+    /// Other nodes that list other regions, and so may disagree on a client's home.
+    pub peers_with_other_regions: usize,
     /// Each store that the log is kept in, this region's first.
     pub links: Vec<LinkHealth>,
 }
@@ -108,17 +119,28 @@ impl Replica {
         if let Some(limiter) = &limiter {
             let rules = limiter.rules();
             if !followed.rules.as_ref().is_some_and(|known| Arc::ptr_eq(known, &rules)) {
-                followed.status.node = limiter.node_id().to_string();
-                followed.status.digest = digest_of(&rules, limiter);
+                let (status, settings) = (&mut followed.status, limiter.settings());
+                let host = hostname::get().unwrap_or_default();
+                status.node = format!("{}-{:08x}", host.display(), limiter.node_id() as u32);
+                status.region.clone_from(&settings.region);
+                status.regions = settings.regions.keys().cloned().collect();
+                status.digest = digest_of(&rules, limiter);
                 followed.rules = Some(rules);
             }
         }
         followed.status.clone()
     }
+
+    /// The other nodes by name, as the stores last showed them.
+    fn peers(&self) -> BTreeMap<String, NodeStatus> {
+        let peers = self.links().iter().flat_map(|link| link.peers.lock().clone());
+        peers.map(|status| (status.node.clone(), status)).collect()
+    }
 }
 
 fn digest_of(rules: &RuleSet, limiter: &Limiter) -> String {
-    let text = format!("{:?}", rules.rules());
+    let described = rules.rules().iter().map(|rule| (&rule.name, rule.describe()));
+    let text = format!("{:?}", Vec::from_iter(described));
     let mut digest = limiter.digester().digest(0, text.as_bytes()).to_string();
     digest.truncate(12);
     digest
@@ -133,19 +155,25 @@ impl Control {
 
     /// The status of each live node, by name, from every store that answers.
     pub async fn nodes(&self) -> Vec<NodeStatus> {
-        let rolls = join_all(self.replica.links().iter().map(|link| link.store.statuses())).await;
-        let others = rolls.iter().flatten().flatten().flat_map(|text| serde_json::from_str(text));
-        let by_name = others.chain([self.status()]).map(|status| (status.node.clone(), status));
-        by_name.collect::<BTreeMap<_, _>>().into_values().collect()
+        let own = self.status();
+        let calls = self.replica.links().iter().map(|link| link.call_roll(&own));
+        let _ = timeout(STORE_WAIT, join_all(calls)).await;
+        let mut nodes = self.replica.peers();
+        nodes.insert(own.node.clone(), own);
+        nodes.into_values().collect()
     }
 
     /// How syncing and saving fare.
     pub fn health(&self) -> Health {
         let (replica, table) = (&self.replica, &self.replica.table);
+        let (own, peers) = (replica.status(), replica.peers());
         Health {
             records: table.values(Kind::Lasting) + table.values(Kind::Temporary),
             bans: table.values(Kind::Ban),
             data_dir_error: replica.saver.as_ref().and_then(|saver| saver.failure()),
+            data_dir_lag: replica.saver.as_ref().map(|saver| saver.lag()).unwrap_or_default(),
+            peers_with_other_rules: peers.values().filter(|it| it.digest != own.digest).count(),
+            peers_with_other_regions: peers.values().filter(|it| it.regions != own.regions).count(),
             links: replica.links().iter().map(|link| link.health()).collect(),
         }
     }

@@ -1,6 +1,7 @@
 //! What an operator can set while the limiter runs.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
@@ -71,6 +72,12 @@ pub enum Switch {
     Shadow,
     /// It refuses, even if it is written as a shadow rule.
     Enabled,
+}
+
+impl fmt::Display for Switch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// One version of the published rules.
