@@ -115,12 +115,14 @@ impl NewBan {
         let position = self.rule.as_ref().map(|name| position_of(name, &rules)).transpose()?;
         match (&self.attribute, &self.value, position, &self.client[..], self.id) {
             (_, None, _, [], Some(id)) => Ok(id.into()),
-            (Some(attribute), Some(value), None, [], None) => client_with(limiter, attribute, value),
+            (Some(attribute), Some(value), None, [], None) => {
+                client_with(limiter, attribute, value)
+            }
             (None, None, Some(at), _, None) if is_for_everybody(&rules.rules()[at]) => {
                 Err(ApiError::invalid("the rule has no key, so it has no client to ban"))
             }
             (None, None, Some(at), parts, None) => {
-                rules.client_of(at, parts, &limiter.digester()).map_err(ApiError::invalid)
+                rules.client_of(at, parts, limiter.digester()).map_err(ApiError::invalid)
             }
             _ => Err(ApiError::invalid(
                 "name the client by `attribute` and `value`, by `rule` and `client`, or by `id`",

@@ -9,11 +9,11 @@ use serde::Serialize;
 use tidegate::control::ControlError;
 use utoipa::ToSchema;
 
-pub(super) type Result<T> = std::result::Result<T, ApiError>;
+pub(crate) type Result<T> = std::result::Result<T, ApiError>;
 
 /// Why a call failed.
 #[derive(Debug, Serialize, ToSchema)]
-pub(super) struct ApiError {
+pub(crate) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     /// The kind of failure, for programs: `bad_request`, `not_found`, `conflict` and so on.
@@ -23,16 +23,16 @@ pub(super) struct ApiError {
 }
 
 impl ApiError {
-    pub(super) fn new(status: StatusCode, message: impl Display) -> Self {
+    pub(crate) fn new(status: StatusCode, message: impl Display) -> Self {
         let error = status.canonical_reason().unwrap_or_default().to_lowercase().replace(' ', "_");
         Self { status, error, message: message.to_string() }
     }
 
-    pub(super) fn invalid(message: impl Display) -> Self {
+    pub(crate) fn invalid(message: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
-    pub(super) fn not_found(message: impl Display) -> Self {
+    pub(crate) fn not_found(message: impl Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
     }
 

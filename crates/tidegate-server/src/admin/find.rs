@@ -49,7 +49,9 @@ impl<S: Sync> FromRequestParts<S> for Sought {
         let mut sought = Self::default();
         for (name, text) in pairs {
             match name.as_str() {
-                _ if text.is_empty() => return Err(ApiError::invalid(format!("`{name}` is empty"))),
+                _ if text.is_empty() => {
+                    return Err(ApiError::invalid(format!("`{name}` is empty")));
+                }
                 "client" if sought.client.len() < MAX_PARTS => sought.client.push(text),
                 "rule" if sought.rule.is_none() => sought.rule = Some(text),
                 "tier" if sought.tier.is_none() => sought.tier = Some(text),
@@ -112,7 +114,7 @@ impl Sought {
             records.iter().map(|it| (Attribute::clone(&it.attribute), it.client)).collect();
         let accounts = records.iter().filter_map(|it| it.record.account.as_deref());
         attached.extend(accounts.filter_map(|account| {
-            let attribute = Attribute::account();
+            let attribute = "account".parse().ok()?;
             client_with(limiter, &attribute, account).ok().map(|client| (attribute, client.id))
         }));
         records.sort_by_key(|it| (it.client, it.until));
@@ -134,7 +136,7 @@ impl Found<'_> {
     pub(super) fn under(&self, rules: &RuleSet, position: usize) -> Vec<Candidate> {
         let rule = &rules.rules()[position];
         let named = |parts: &[String], is_likely| {
-            let client = rules.client_of(position, parts, &self.limiter.digester()).ok()?;
+            let client = rules.client_of(position, parts, self.limiter.digester()).ok()?;
             Some(Candidate { client, is_likely })
         };
         if is_for_everybody(rule) {

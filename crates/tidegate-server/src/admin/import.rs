@@ -77,7 +77,8 @@ fn read_table(text: &str, mut take: impl FnMut(usize, Outcome<Record>) -> Outcom
     let mut row = StringRecord::new();
     let mut next = |row: &mut _| reader.read_record(row).map_err(|error| error.to_string());
     next(&mut row)?;
-    let is_repeated = |(at, name): &(usize, &String)| !name.is_empty() && names[..*at].contains(name);
+    let is_repeated =
+        |(at, name): &(usize, &String)| !name.is_empty() && names[..*at].contains(name);
     if let Some((_, name)) = names.iter().enumerate().find(is_repeated) {
         return Err(format!("there are two `{name}` columns"));
     }
@@ -106,9 +107,10 @@ fn find_header(text: &str) -> Option<(usize, u8, Vec<String>)> {
             let row = table(line, separator).into_records().next()?.ok()?;
             let names: Vec<_> = row.iter().map(column_name).collect();
             let start = line.as_ptr().addr() - text.as_ptr().addr();
-            names.iter().any(|name| name == "value" || name == "id").then_some((
-                start, separator, names,
-            ))
+            names
+                .iter()
+                .any(|name| name == "value" || name == "id")
+                .then_some((start, separator, names))
         })
     })
 }

@@ -2,7 +2,7 @@
 
 pub(crate) mod bans;
 mod error;
-mod extract;
+pub(crate) mod extract;
 mod find;
 mod health;
 mod import;
@@ -20,8 +20,9 @@ use axum::routing::{get, post, put};
 use http::StatusCode;
 use tokio::runtime::Handle;
 
-use self::error::{ApiError, Result};
-pub(crate) use self::who::Who;
+pub(crate) use self::error::{ApiError, Result};
+pub(crate) use self::rules::state_of;
+pub(crate) use self::who::{Who, position_of};
 use crate::serve::Node;
 
 type NodeState = axum::extract::State<Arc<Node>>;

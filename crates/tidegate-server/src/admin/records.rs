@@ -74,7 +74,8 @@ pub(crate) struct Record {
 impl Record {
     fn new(stored: &StoredRecord, fields: &ClientRecord) -> Self {
         let ClientRecord { tier, limits, label, account, anchor_day, home } = fields.clone();
-        let [tier, label, account, home] = [tier, label, account, home].map(|it| it.map(Into::into));
+        let [tier, label, account, home] =
+            [tier, label, account, home].map(|it| it.map(Into::into));
         Self {
             attribute: Some(Attribute::clone(&stored.attribute)),
             id: Some(stored.client),
@@ -195,7 +196,8 @@ pub(super) async fn put(
     if options.temporary && record.expires_in.is_none() {
         return Err(ApiError::invalid("a temporary record needs `expires_in`"));
     }
-    let new = record.resolve(limiter)?.ok_or_else(|| ApiError::invalid("`expires_at` has passed"))?;
+    let new =
+        record.resolve(limiter)?.ok_or_else(|| ApiError::invalid("`expires_at` has passed"))?;
     limiter.control().put_records(vec![new]).await?;
     info!(%client, "a client record was set");
     Ok(Json(Record::of(limiter, client).unwrap_or_default()))

@@ -151,7 +151,8 @@ pub(crate) struct Version {
 
 impl From<Arc<Publication>> for Version {
     fn from(publication: Arc<Publication>) -> Self {
-        let Publication { version, text, comment, published_at } = Arc::unwrap_or_clone(publication);
+        let Publication { version, text, comment, published_at } =
+            Arc::unwrap_or_clone(publication);
         Self { version, published_at, comment, text }
     }
 }

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use tidegate::control::Switch;
 use tidegate::rules::{Client, Rule, RuleSet};
-use tidegate::{Limiter, Reading};
+use tidegate::{Check, ClientId, Limiter, Plan, Reading, Verdict};
 use tracing::info;
 use utoipa::ToSchema;
 
@@ -86,12 +86,6 @@ struct Look {
 }
 
 impl Look {
-    async fn at(limiter: &Limiter, rule: &Arc<Rule>, found: Candidate, sought: &Sought) -> Self {
-        let Candidate { client, is_likely } = found;
-        let (reading, store_down) = super::engine::look(limiter, rule, client, sought).await;
-        Self { rule: Arc::clone(rule), client, is_likely, reading, store_down }
-    }
-
     fn is_used(&self) -> bool {
         self.reading.is_some_and(|reading| reading.remaining < reading.limit)
     }
@@ -119,17 +113,37 @@ struct Search<'a> {
     rules: Arc<RuleSet>,
     sought: &'a Sought,
     found: Found<'a>,
+    /// The clients whose records were found. A request that names one gets its limits.
+    recorded: Vec<ClientId>,
 }
 
 impl<'a> Search<'a> {
     async fn new(limiter: &'a Limiter, sought: &'a Sought) -> Self {
         limiter.control().refresh().await;
-        Self { limiter, rules: limiter.rules(), sought, found: sought.find(limiter) }
+        let found = sought.find(limiter);
+        let recorded = found.records.iter().map(|record| record.client).collect();
+        Self { limiter, rules: limiter.rules(), sought, found, recorded }
+    }
+
+    /// Looks at one count, or resets it. `None` if a reload has just taken the rule away.
+    async fn ask(&self, rule: &Rule, client: Client, to: fn(Plan) -> Check) -> Option<Verdict> {
+        let check = {
+            let (mut plan, tier) = (self.limiter.plan(), self.sought.tier.as_deref());
+            plan.add_inquiry(&rule.name, client, &self.recorded, tier).ok()?;
+            to(plan)
+        };
+        check.await.verdicts.pop()
     }
 
     async fn looks(&self, position: usize) -> Vec<Look> {
-        let (rule, candidates) = (&self.rules.rules()[position], self.found.under(&self.rules, position));
-        join_all(candidates.into_iter().map(|it| Look::at(self.limiter, rule, it, self.sought))).await
+        let rule = &self.rules.rules()[position];
+        let look = async |Candidate { client, is_likely }| {
+            let Verdict { rule, reading, degraded, .. } =
+                self.ask(rule, client, Plan::check).await?;
+            Some(Look { rule, client, is_likely, reading, store_down: degraded })
+        };
+        let looks = join_all(self.found.under(&self.rules, position).into_iter().map(look)).await;
+        looks.into_iter().flatten().collect()
     }
 
     /// The client that is meant under one rule: one that was counted, or else the likeliest.
@@ -159,7 +173,8 @@ impl<'a> Search<'a> {
         let mut addresses = clients.iter().filter_map(|client| client.address);
         let on_block_list = addresses.any(|address| self.rules.options().block.contains(address));
         let records = self.found.records.chunk_by(|one, next| one.client == next.client);
-        let denials = clients.iter().flat_map(|it| node.insight.recent_denials(it.id, limiter.now()));
+        let denials =
+            clients.iter().flat_map(|it| node.insight.recent_denials(it.id, limiter.now()));
         let denials = denials.map(|tally| Denials {
             rule: tally.rule.name.clone(),
             who: Who::of(limiter, tally.client),
@@ -228,13 +243,14 @@ pub(super) async fn reset(State(node): NodeState, sought: Sought) -> Result<Json
         };
         let mut reset = Vec::new();
         for Look { rule, client, .. } in looks {
-            if !super::engine::reset(limiter, &rule, client, &sought).await {
+            if search.ask(&rule, client, Plan::reset).await.is_some_and(|it| it.degraded) {
                 return Err(store_down(&rule.name));
             }
             info!(rule = rule.name, client = %client.id, "a client's usage was reset");
             reset.push(rule.name.clone());
         }
         reset.dedup();
+        limiter.control().save().await;
         Ok(Json(Reset { reset, bans_lifted: bans::lift_all(limiter, &clients).await? }))
     })
     .await

@@ -59,7 +59,7 @@ pub(super) fn client_with(limiter: &Limiter, attribute: &Attribute, value: &str)
             return Err(ApiError::invalid(reason));
         }
     };
-    Ok(Client { id: rules.client_id(attribute, value.as_bytes(), &limiter.digester()), address })
+    Ok(Client { id: rules.client_id(attribute, value.as_bytes(), limiter.digester()), address })
 }
 
 /// An address, or an IPv6 network of the size that counts as one client.
@@ -71,7 +71,7 @@ pub(super) fn address_in(text: &str, rules: &RuleSet) -> Option<IpAddr> {
 }
 
 /// Where the rule of this name is in `rules`.
-pub(super) fn position_of(name: &str, rules: &RuleSet) -> Result<usize> {
+pub(crate) fn position_of(name: &str, rules: &RuleSet) -> Result<usize> {
     rules.position(name).ok_or_else(|| {
         let names = rules.rules().iter().map(|rule| rule.name.as_str());
         let hint = nearest(name, names).map(|near| format!("; did you mean `{near}`?"));

@@ -4,7 +4,7 @@ use tidegate::control::{Health, LinkHealth, Switch};
 use tidegate::{Limiter, Stats, StoreStats};
 
 use super::{Family, Number, Scrape};
-use crate::admin::rules::state_of;
+use crate::admin::state_of;
 
 pub(super) fn collect(limiter: &Limiter, scrape: &mut Scrape) {
     let (stats, health) = (limiter.stats(), limiter.control().health());
@@ -89,7 +89,8 @@ fn stores(stores: &[StoreStats], scrape: &mut Scrape) {
     each(time, stores, |it| it.health.round_trip_time);
     let failures = scrape.counter("store_failures", "Calls that got no answer.");
     each(failures, stores, |it| it.health.failures);
-    let backlog = scrape.gauge("store_backlog", "Counters with usage that a store has yet to take.");
+    let backlog =
+        scrape.gauge("store_backlog", "Counters with usage that a store has yet to take.");
     each(backlog, stores, |it| it.backlog);
     let dropped = scrape.counter("store_backlog_dropped", "Charges lost to a full backlog.");
     each(dropped, stores, |it| it.dropped);
@@ -119,8 +120,17 @@ fn control(health: &Health, scrape: &mut Scrape) {
         .gauge("control_backlog", "Records, bans and rules that wait to be sent to a store.")
         .by("store", health.links.iter().map(|link| (link.store.as_str(), link.backlog)));
     scrape
-        .gauge("peers_differing", "Other nodes whose rules, or list of regions, are not this one's.")
-        .by("in", [("rules", health.peers_with_other_rules), ("regions", health.peers_with_other_regions)]);
+        .gauge(
+            "peers_differing",
+            "Other nodes whose rules, or list of regions, are not this one's.",
+        )
+        .by(
+            "in",
+            [
+                ("rules", health.peers_with_other_rules),
+                ("regions", health.peers_with_other_regions),
+            ],
+        );
     scrape
         .gauge("data_dir_failing", "1 while the data folder cannot be written.")
         .set(health.data_dir_error.is_some());

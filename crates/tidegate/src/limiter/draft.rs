@@ -119,6 +119,19 @@ impl Draft {
         Ok(())
     }
 
+    pub(super) fn add_inquiry(
+        &mut self,
+        book: &Rulebook,
+        position: usize,
+        client: Client,
+        others: &[ClientId],
+        tier: Option<&str>,
+    ) -> Result<(), Outcome> {
+        let records = Records::of(book, others, book.node.clock.wall(self.began));
+        let entry = self.entry(book, position, Some(client), false, true);
+        self.add(book, entry, 0, &Standpoint { records, tier, allowance: None })
+    }
+
     #[inline]
     fn entry(
         &self,

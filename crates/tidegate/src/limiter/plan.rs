@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use arc_swap::Guard;
 use smallvec::SmallVec;
+use tidegate_core::ClientId;
 use tidegate_core::op::Action;
 use tidegate_core::rules::{Allowance, Client, Request, Rule, nearest};
 
@@ -123,6 +124,26 @@ impl Plan {
         allowance: Option<Allowance>,
     ) -> Result<usize, UnknownRule> {
         Ok(self.add_directly(self.position(name)?, client.into(), cost, allowance))
+    }
+
+    /// Adds a look at `client`, with the allowance that it has in a request which states `tier` and
+    /// also names the clients `others`, whose records then apply.
+    ///
+    /// # Errors
+    ///
+    /// No rule has that name.
+    pub fn add_inquiry(
+        &mut self,
+        name: &str,
+        client: Client,
+        others: &[ClientId],
+        tier: Option<&str>,
+    ) -> Result<usize, UnknownRule> {
+        let (rule, position) = (self.position(name)?, self.draft.entries.len());
+        if let Err(outcome) = self.draft.add_inquiry(&self.book, rule, client, others, tier) {
+            self.refusal.get_or_insert(outcome);
+        }
+        Ok(position)
     }
 
     /// Decides.

@@ -78,6 +78,10 @@ impl Lookup for Directory<'_> {
 }
 
 impl Records {
+    pub(super) fn of(book: &Rulebook, clients: &[ClientId], now: Timestamp) -> Self {
+        Self(clients.iter().map(|&id| (id, book.node.control.record(id, now))).collect())
+    }
+
     /// The record of the very client that a rule counts.
     #[inline]
     pub(super) fn own(

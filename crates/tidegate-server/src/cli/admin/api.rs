@@ -63,7 +63,8 @@ impl Call {
     pub(super) fn query(mut self, name: &str, values: impl IntoIterator<Item: ToString>) -> Self {
         for value in values.into_iter().map(|value| value.to_string()) {
             let joint = if self.target.contains('?') { '&' } else { '?' };
-            self.target += &format!("{joint}{name}={}", utf8_percent_encode(&value, NON_ALPHANUMERIC));
+            self.target +=
+                &format!("{joint}{name}={}", utf8_percent_encode(&value, NON_ALPHANUMERIC));
         }
         self
     }
@@ -136,7 +137,8 @@ impl Api {
         if let Some(token) = &self.token {
             request = request.header(AUTHORIZATION, format!("Bearer {token}"));
         }
-        let (request, client) = (request.body(Full::new(body))?, Client::builder(TokioExecutor::new()));
+        let (request, client) =
+            (request.body(Full::new(body))?, Client::builder(TokioExecutor::new()));
         let response = if is_tls {
             let tls = client_config(&UpstreamTls { ca: self.ca.clone(), ..Default::default() })?;
             let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();

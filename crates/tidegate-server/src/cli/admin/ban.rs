@@ -65,7 +65,8 @@ impl Args {
                 api.report(call, |ban| show::bans(&[ban])).await
             }
             Action::Lift(sought) => {
-                let words = |Lifted { bans_lifted }| format!("Lifted {}.", counted(bans_lifted, "ban"));
+                let words =
+                    |Lifted { bans_lifted }| format!("Lifted {}.", counted(bans_lifted, "ban"));
                 api.report(sought.call(Method::DELETE, "/v1/bans"), words).await
             }
         }

@@ -132,6 +132,7 @@ impl Args {
 }
 
 fn imported(Imported { imported, expired }: Imported) -> String {
-    let ended = if expired > 0 { format!(" Left out {expired} that had ended.") } else { "".into() };
+    let ended =
+        if expired > 0 { format!(" Left out {expired} that had ended.") } else { "".into() };
     format!("Imported {}.{ended}", counted(imported, "record"))
 }

@@ -110,7 +110,8 @@ impl Args {
 
 impl Timed {
     async fn switch(self, state: Switch, api: &Api) -> Result<()> {
-        let call = switch_of(&self.rule, Method::PUT).json(&NewSwitch { state, lasts: self.lasts })?;
+        let call =
+            switch_of(&self.rule, Method::PUT).json(&NewSwitch { state, lasts: self.lasts })?;
         api.report(call, |rule| rules(&[rule])).await
     }
 }
@@ -131,7 +132,8 @@ fn rules(rules: &[RuleInForce]) -> String {
 fn overview(answer: Rules) -> String {
     let nodes = answer.nodes.into_iter().map(|node| {
         let source = node.version.map_or("its file".into(), |number| format!("version {number}"));
-        let mut notes = Vec::from_iter(node.error.as_deref().and_then(|error| error.lines().next()));
+        let mut notes =
+            Vec::from_iter(node.error.as_deref().and_then(|error| error.lines().next()));
         notes.extend((node.digest != answer.digest).then_some("other rules or another secret"));
         notes.extend((node.regions != answer.regions).then_some("other regions"));
         let notes = notes.join("; ");

@@ -16,7 +16,8 @@ pub(super) fn table<const N: usize>(
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
     });
     let line = |row: &[String; N]| {
-        let cells: String = row.iter().zip(widths).map(|(cell, w)| format!("{cell:w$}  ")).collect();
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, w)| format!("{cell:w$}  ")).collect();
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect::<String>() + "\n"
@@ -59,9 +60,16 @@ pub(super) fn record(record: &Record) -> String {
 fn fields(record: &Record) -> String {
     let Record { tier, label, account, home, .. } = record;
     let anchor_day = &record.anchor_day.map(|day| day.to_string());
-    let plain =
-        [("label", label), ("tier", tier), ("account", account), ("anchor day", anchor_day), ("home", home)];
-    let plain = plain.into_iter().filter_map(|(name, text)| Some(format!("  {name}: {}\n", text.as_ref()?)));
+    let plain = [
+        ("label", label),
+        ("tier", tier),
+        ("account", account),
+        ("anchor day", anchor_day),
+        ("home", home),
+    ];
+    let plain = plain
+        .into_iter()
+        .filter_map(|(name, text)| Some(format!("  {name}: {}\n", text.as_ref()?)));
     let limits = record.limits.iter().map(|(rule, limit)| format!("  limit for {rule}: {limit}\n"));
     plain.chain(limits).collect()
 }

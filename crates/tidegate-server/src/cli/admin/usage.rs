@@ -82,12 +82,19 @@ fn standing(standing: &Standing) -> String {
     causes.extend((!standing.bans.is_empty()).then(|| "a ban".into()));
     causes.extend(standing.on_block_list.then(|| "the block list".into()));
     let verdict = match &causes[..] {
-        [] if standing.rules.iter().any(|usage| usage.store_down) => "Unknown: a store is down".into(),
+        [] if standing.rules.iter().any(|usage| usage.store_down) => {
+            "Unknown: a store is down".into()
+        }
         [] => "Not blocked".into(),
         causes => format!("Blocked by {}", causes.join(", ")),
     };
     let denials = standing.denials.iter().map(|denials| {
-        [denials.rule.clone(), denials.who.to_string(), denials.count.to_string(), time(denials.last_at)]
+        [
+            denials.rule.clone(),
+            denials.who.to_string(),
+            denials.count.to_string(),
+            time(denials.last_at),
+        ]
     });
     format!(
         "{verdict}.\n\n{}{}{}{}",
