@@ -99,7 +99,7 @@ impl Sought {
     pub(super) fn find<'a>(&'a self, limiter: &'a Limiter) -> Found<'a> {
         let control = limiter.control();
         let texts = |by| if self.by.is_none_or(|only| only == by) { &self.client[..] } else { &[] };
-        let ids = texts(By::Id).iter().flat_map(|text| text.parse::<ClientId>());
+        let ids = texts(By::Id).iter().filter_map(|text| text.parse::<ClientId>().ok());
         let labelled = texts(By::Label).iter().flat_map(|label| control.labelled(label));
         let named = ids.clone().chain(labelled.map(|record| record.client));
         let named: Vec<_> = named.flat_map(|id| control.records_of(id)).collect();

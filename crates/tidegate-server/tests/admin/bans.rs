@@ -6,9 +6,11 @@ use crate::support::{Node, RULES, column, start};
 #[tokio::test]
 async fn bans_are_added_listed_and_lifted() {
     let node = start(RULES);
-    let address = json!({"attribute": "ip", "value": "192.0.2.1", "for": "1h", "reason": "scraping"});
+    let address =
+        json!({"attribute": "ip", "value": "192.0.2.1", "for": "1h", "reason": "scraping"});
     node.ok("POST", "/v1/bans", address).await;
-    let key = node.ok("POST", "/v1/bans", json!({"rule": "api", "client": "k1", "for": "1h"})).await;
+    let key =
+        node.ok("POST", "/v1/bans", json!({"rule": "api", "client": "k1", "for": "1h"})).await;
     assert_eq!(node.request("k2").await, 429);
     let listed = node.get("/v1/bans").await;
     assert_eq!(column(&listed["bans"], "address"), json!([null, "192.0.2.1"]));

@@ -90,7 +90,9 @@ async fn a_damaged_folder_is_named_and_left_as_it_is() {
     for at in (0..whole.len()).filter(|at| whole[*at..].starts_with(b"a-label-to-damage")) {
         flipped[at] ^= 1;
     }
-    for damaged in [flipped, whole[..whole.len() / 2].to_vec(), b"not a database".repeat(99), vec![]] {
+    for damaged in
+        [flipped, whole[..whole.len() / 2].to_vec(), b"not a database".repeat(99), vec![]]
+    {
         fs::write(&path, &damaged).unwrap();
         let said = refusal(path.parent().unwrap());
         assert!(said.contains("is damaged"), "{} bytes: {said}", damaged.len());
@@ -105,9 +107,11 @@ async fn a_full_folder_refuses_changes_and_loses_none() {
     assert!(node.stop().success());
     // A limit on the size of files stands in for a full disk, which would need a mount.
     let blocks = fs::metadata(state_file(&node)).unwrap().len() / 512 + 4_096;
-    let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" serve --config tidegate.yaml");
+    let script =
+        format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" serve --config tidegate.yaml");
     let mut shell = Command::new("sh");
-    node.process = Process::spawn(shell.args(["-c", &script, BINARY]).current_dir(node.directory()));
+    node.process =
+        Process::spawn(shell.args(["-c", &script, BINARY]).current_dir(node.directory()));
     node.process.wait_for_port(node.admin);
     node.process.wait_for_port(node.check);
 

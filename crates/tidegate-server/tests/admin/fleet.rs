@@ -101,7 +101,8 @@ async fn of_two_publishers_one_wins_and_the_other_is_told() {
 #[ignore = "needs redis-server"]
 async fn a_redis_that_restarts_empty_is_refilled_and_deleted_records_stay_deleted() {
     let mut redis = Redis::start();
-    let (mut stale, mut fresh) = (join(&redis.url(), &file()).await, join(&redis.url(), &file()).await);
+    let (mut stale, mut fresh) =
+        (join(&redis.url(), &file()).await, join(&redis.url(), &file()).await);
     stale.set_record("kept", json!({"limits": {"api": "70/30d"}})).await;
     stale.set_record("gone", json!({"limits": {"api": "80/30d"}})).await;
     stale.kill();
@@ -141,7 +142,10 @@ async fn a_store_that_loses_part_of_the_log_is_mended() {
         let whole = || redis.run::<u32>("EXISTS tg1:{control}:order tg1:{control}:marks") == 2;
         eventually("a whole log", async || whole() && log().len() == 1_200).await;
     }
-    assert_eq!(join(&redis.url(), RULES).await.metric("tidegate_client_records").await, Some(600.0));
+    assert_eq!(
+        join(&redis.url(), RULES).await.metric("tidegate_client_records").await,
+        Some(600.0)
+    );
 }
 
 #[tokio::test]

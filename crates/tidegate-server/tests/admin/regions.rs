@@ -28,7 +28,8 @@ impl World {
     async fn node(&self, here: usize, known: &[usize]) -> Tidegate {
         let mut file = format!("rules_from: store\nregion: {}\nregions:\n", NAMES[here]);
         for &at in known {
-            let address = if at == here { self.stores[at].address() } else { self.links[at].address() };
+            let address =
+                if at == here { self.stores[at].address() } else { self.links[at].address() };
             file += &format!("  {}: {{ url: 'redis://{address}', timeout: 2s }}\n", NAMES[at]);
         }
         let node = start(&(file + RULES));
@@ -56,7 +57,8 @@ async fn records_bans_and_rules_reach_every_region() {
     assert_within_a_second(spread_each_change(&nodes[1], &nodes[2]).await);
     eventually("the third region", async || nodes[0].limit_of("k1").await == 10).await;
 
-    let replies = join_all(nodes.iter().map(async |node| node.publish(1, &api_limit(20)).await)).await;
+    let replies =
+        join_all(nodes.iter().map(async |node| node.publish(1, &api_limit(20)).await)).await;
     let mut statuses: Vec<_> = replies.iter().map(|reply| reply.status).collect();
     statuses.sort_unstable();
     assert_eq!(statuses, [200, 409, 409]);
@@ -96,7 +98,8 @@ async fn after_a_partition_the_later_write_wins_everywhere() {
 async fn nodes_whose_region_lists_differ_are_reported() {
     let world = World::new();
     let (all, fewer) = (world.node(0, &[0, 1, 2]).await, world.node(1, &[0, 1]).await);
-    let differing = async |node: &Tidegate| node.metric(r#"tidegate_peers_differing{in="regions"}"#).await;
+    let differing =
+        async |node: &Tidegate| node.metric(r#"tidegate_peers_differing{in="regions"}"#).await;
     for node in [&all, &fewer] {
         eventually("a report", async || differing(node).await == Some(1.0)).await;
         assert!(node.logs().contains("lists other regions"), "{}", node.logs());

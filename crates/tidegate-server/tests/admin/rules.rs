@@ -71,6 +71,9 @@ async fn an_invalid_rule_set_is_refused_whole() {
         node.refuses(publish, &rules, 400, reason).await;
     }
     node.refuses(("PUT", "/v1/rules"), &api_limit(9), 400, "base_version").await;
-    assert_eq!((node.limit_of("k1").await, &node.get("/v1/rules").await["version"]), (json!(3), &json!(0)));
+    assert_eq!(
+        (node.limit_of("k1").await, &node.get("/v1/rules").await["version"]),
+        (json!(3), &json!(0))
+    );
     start(RULES).refuses(publish, &api_limit(9), 400, "rules_from: store").await;
 }

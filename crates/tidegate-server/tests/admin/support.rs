@@ -101,7 +101,10 @@ pub(crate) trait Node {
     /// The value of one series, such as `tidegate_store_up{store="default"}`.
     async fn metric(&self, series: &str) -> Option<f64> {
         let reply = self.call("GET", "/metrics", "").await;
-        reply.text().lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+        reply
+            .text()
+            .lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 
     /// Waits until the node's own store takes changes.

@@ -84,10 +84,14 @@ rules:
 
     let remaining = async |query: &str| {
         let why = node.get(&format!("/v1/usage?{query}")).await;
-        let used = why["rules"].as_array().unwrap().iter().filter(|it| it["remaining"] != it["limit"]);
+        let used =
+            why["rules"].as_array().unwrap().iter().filter(|it| it["remaining"] != it["limit"]);
         json!(used.map(|usage| [&usage["rule"], &usage["remaining"]]).collect::<Vec<_>>())
     };
-    assert_eq!(remaining("client=192.0.2.1&client=SAM").await, json!([["login", 4], ["session", 6]]));
+    assert_eq!(
+        remaining("client=192.0.2.1&client=SAM").await,
+        json!([["login", 4], ["session", 6]])
+    );
     assert_eq!(remaining("client=k1").await, json!([["team", 8]]));
     assert_eq!(node.get("/v1/usage?client=198.51.100.7").await["on_block_list"], true);
 }
