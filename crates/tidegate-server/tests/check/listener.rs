@@ -1,0 +1,129 @@
+//! What the `check` listener does with callers that are slow, wrong or not allowed.
+
+use serde_json::json;
+use tidegate_testkit::{Certificates, Client, PATIENCE, Signal, eventually, streamed};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::support::{Service, descriptor};
+
+const RULES: &str = "rules: [{ name: api, key: user, limit: 5/day }]";
+const CHECK: &str = r#"{"rule":"api","client":"a"}"#;
+
+fn both_versions() -> [Client; 2] {
+    [Client::new(), Client::new().http2()]
+}
+
+#[tokio::test]
+async fn an_unknown_path_or_method_is_told_what_there_is() {
+    let service = Service::start(RULES);
+    for client in both_versions() {
+        let reply = client.get(service.node.check_url("/v1/check")).send().await;
+        assert_eq!((reply.status, reply.header("allow")), (405, Some("POST")));
+        let reply = client.post(service.node.check_url("/check")).send().await;
+        assert!(reply.status == 404 && reply.text().contains("/v1/check"), "{reply:?}");
+        let health = client.get(service.node.check_url("/healthcheck")).send().await;
+        assert_eq!((health.status, health.text()), (200, "OK"));
+        let head = client.request("HEAD", service.node.check_url("/healthcheck")).send().await;
+        assert_eq!((head.status, head.text()), (200, ""));
+    }
+}
+
+#[tokio::test]
+async fn a_body_may_come_in_pieces_but_neither_too_large_nor_too_slow() {
+    let service = Service::start(&format!("timeouts: {{ client: 1s }}\n{RULES}"));
+    for client in both_versions() {
+        let post = || client.post(service.node.check_url("/v1/check"));
+        let (sender, body) = streamed();
+        CHECK.as_bytes().chunks(5).for_each(|piece| sender.send(piece.into()).unwrap());
+        drop(sender);
+        assert_eq!(post().streamed_body(body).send().await.status, 200);
+
+        let reply = post().body(CHECK.to_owned() + &" ".repeat(1 << 20)).send().await;
+        assert_eq!((reply.status, &reply.json()["error"]), (413, &json!("body_too_large")));
+
+        let (sender, body) = streamed();
+        sender.send(CHECK.into()).unwrap();
+        assert_eq!(post().streamed_body(body).send().await.status, 408);
+    }
+    assert_eq!(service.remaining("api", "a").await, 3);
+}
+
+#[tokio::test]
+async fn a_connection_that_says_nothing_useful_is_closed() {
+    let service = Service::start(&format!(
+        "timeouts: {{ header: 200ms, idle: 200ms, client: 200ms }}\n{RULES}"
+    ));
+    let preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    for opening in ["", "P", "POST /v1/check HTTP/1.1\r\n", "PRI * HT", preface, "PRI junk\r\n\r\n"]
+    {
+        let mut socket = TcpStream::connect(service.node.check).await.unwrap();
+        socket.write_all(opening.as_bytes()).await.unwrap();
+        let closed = timeout(PATIENCE, socket.read_to_end(&mut Vec::new())).await.is_ok();
+        assert!(closed, "after {opening:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_web_page_cannot_spend_allowance() {
+    let service = Service::start(RULES);
+    let envoy = json!({ "domain": "edge", "descriptors": [descriptor("user=a")] }).to_string();
+    for (path, body) in [("/v1/check", CHECK), ("/json", &envoy)] {
+        let post = || service.client.post(service.node.check_url(path)).body(body.to_owned());
+        assert_eq!(post().header("origin", "https://page.example").send().await.status, 403);
+        assert_eq!(post().header("host", "rebound.example").send().await.status, 403);
+    }
+    let auth = service.client.get(service.node.check_url("/v1/auth/caddy"));
+    let auth = auth.header("x-forwarded-method", "GET").header("x-forwarded-uri", "/");
+    assert_eq!(auth.header("host", "rebound.example").send().await.status, 403);
+    assert_eq!(service.remaining("api", "a").await, 5);
+}
+
+#[tokio::test]
+async fn with_tls_and_a_token_every_call_but_health_needs_the_token() {
+    let certificates = Certificates::generate();
+    let tls = json!({ "cert": certificates.cert, "key": certificates.key });
+    let listener = format!("{{ address: '{{check}}', token: a-long-enough-token, tls: {tls} }}");
+    let service = Service::start(&format!("listen: {{ check: {listener}, admin: off }}\n{RULES}"));
+    let url = |path| format!("https://localhost:{}{path}", service.node.check.port());
+    for client in both_versions().map(|client| client.trusting(&certificates)) {
+        for path in ["/v1/check", "/v1/check/batch", "/v1/finish", "/json", "/v1/auth/traefik"] {
+            assert_eq!(client.post(url(path)).body(CHECK).send().await.status, 401, "{path}");
+        }
+        assert_eq!(client.get(url("/healthcheck")).send().await.status, 200);
+        let check =
+            client.post(url("/v1/check")).header("authorization", "Bearer a-long-enough-token");
+        assert_eq!(check.body(CHECK).send().await.status, 200);
+        let auth =
+            client.get(url("/v1/auth/traefik")).header("x-tidegate-token", "a-long-enough-token");
+        let auth = auth.header("authorization", "Bearer the-clients-own");
+        let auth = auth.header("x-forwarded-method", "GET").header("x-forwarded-uri", "/");
+        assert_eq!(auth.send().await.status, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_drain_fails_the_health_check_and_finishes_the_calls_under_way() {
+    let mut service = Service::start(&format!("timeouts: {{ drain_delay: 1s }}\n{RULES}"));
+    let calls = both_versions().map(|client| {
+        let (sender, body) = streamed();
+        sender.send(CHECK.into()).unwrap();
+        let call = client.post(service.node.check_url("/v1/check")).streamed_body(body);
+        (sender, tokio::spawn(call.send()))
+    });
+    let health =
+        async || service.client.get(service.node.check_url("/healthcheck")).send().await.status;
+    assert_eq!(health().await, 200);
+    service.node.signal(Signal::TERM);
+    eventually("the drain", async || health().await == 500).await;
+    eventually("the port to close", async || TcpStream::connect(service.node.check).await.is_err())
+        .await;
+    for (sender, call) in calls {
+        drop(sender);
+        assert_eq!(call.await.unwrap().status, 200);
+    }
+    // Lets this thread's HTTP/2 connection answer the node's goodbye.
+    eventually("the exit", async || !service.node.process.is_running()).await;
+    assert!(service.node.process.wait().success());
+}
