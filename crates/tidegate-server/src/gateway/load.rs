@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tidegate::Timestamp;
+use tidegate::http::Headroom;
 use tidegate_core::shed::{Capacity, Latency, Priority};
 
 /// The way in to an upstream that has a capacity.
@@ -22,41 +23,33 @@ struct Load {
 /// One request's share of the capacity, until it is dropped.
 pub(super) struct Permit(Arc<Mutex<Load>>);
 
-/// What an upstream can do for one more request.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Room {
-    None,
-    Enough,
-    /// Enough for `elastic` overage too.
-    Spare,
-}
-
 impl Gate {
     /// `twin` leads to the same servers, by another route or an earlier file, and shares the load.
     pub(super) fn new(capacity: Capacity, twin: Option<&Self>) -> Self {
         Self { capacity, load: twin.map(|twin| twin.load.clone()).unwrap_or_default() }
     }
 
-    pub(super) fn room(&self, priority: Priority, now: Timestamp) -> Room {
+    /// `None` if a request of this priority is shed.
+    pub(super) fn room(&self, priority: Priority, now: Timestamp) -> Option<Headroom> {
         self.room_under(&self.load.lock(), priority, now)
     }
 
     pub(super) fn enter(&self, priority: Priority, now: Timestamp) -> Option<Permit> {
         let mut load = self.load.lock();
-        (self.room_under(&load, priority, now) != Room::None).then(|| {
+        self.room_under(&load, priority, now).map(|_| {
             load.in_flight += 1;
             Permit(self.load.clone())
         })
     }
 
-    fn room_under(&self, load: &Load, priority: Priority, now: Timestamp) -> Room {
+    fn room_under(&self, load: &Load, priority: Priority, now: Timestamp) -> Option<Headroom> {
         let latency = load.latency.get(now);
         if load.in_flight >= self.capacity.ceiling(priority, latency) {
-            Room::None
+            None
         } else if self.capacity.has_spare(load.in_flight, latency) {
-            Room::Spare
+            Some(Headroom::Spare)
         } else {
-            Room::Enough
+            Some(Headroom::Tight)
         }
     }
 }

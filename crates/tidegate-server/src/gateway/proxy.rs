@@ -11,7 +11,9 @@ use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use tidegate::Decision;
-use tidegate::http::{HttpRequest, RequestBody, ResponseBody, admit, on_response, report_head};
+use tidegate::http::{
+    Headroom, HttpRequest, RequestBody, ResponseBody, admit, on_response, report_head,
+};
 use tidegate_core::shed::Priority;
 
 use super::access_log::{Entry, Logged};
@@ -20,7 +22,6 @@ use super::download::Download;
 use super::exchange::Exchange;
 use super::failure::Failure;
 use super::headers::{self, Peer};
-use super::load::Room;
 use super::pool::Pool;
 use super::{Gateway, Plan, tunnel};
 use crate::serve::Node;
@@ -40,8 +41,7 @@ pub(super) struct Proxy {
 struct Routed {
     upstream: usize,
     priority: Priority,
-    /// Whether `elastic` rules may admit it over their limit.
-    has_spare: bool,
+    headroom: Headroom,
     websocket: Option<OnUpgrade>,
 }
 
@@ -77,7 +77,7 @@ impl Proxy {
             Err(failure) => return Logged::wrap(own(self.failed(failure, &head)), entry),
         };
 
-        let admitted = admit(limiter, &mut head, body, Some(peer.address), routed.has_spare).await;
+        let admitted = admit(limiter, &mut head, body, Some(peer.address), routed.headroom).await;
         let (mut decision, body) = match admitted {
             Ok(admitted) => admitted,
             Err(refused) => {
@@ -110,13 +110,11 @@ impl Proxy {
         let websocket = headers::accept(head, options)?;
         let request = HttpRequest::new(head, Some(peer.address), options);
         let (upstream, priority) = self.plan.route(limiter, &request).ok_or(Failure::NoRoute)?;
-        let gate = self.plan.upstreams[upstream].gate.as_ref();
-        match gate.map(|gate| gate.room(priority, limiter.now())) {
-            Some(Room::None) => Err(self.shed(priority)),
-            room => {
-                Ok(Routed { upstream, priority, has_spare: room == Some(Room::Spare), websocket })
-            }
-        }
+        let headroom = match &self.plan.upstreams[upstream].gate {
+            Some(gate) => gate.room(priority, limiter.now()).ok_or_else(|| self.shed(priority))?,
+            None => Headroom::Unknown,
+        };
+        Ok(Routed { upstream, priority, headroom, websocket })
     }
 
     async fn forward(
@@ -132,6 +130,8 @@ impl Proxy {
         let gate = self.plan.upstreams[upstream].gate.as_ref();
         let permit = gate.and_then(|gate| gate.enter(priority, limiter.now()));
         if gate.is_some() && permit.is_none() {
+            // Others have taken the room meanwhile. The charge and its figures are void.
+            decision.verdicts.clear();
             if let Some(ticket) = decision.ticket.take() {
                 ticket.abandon();
             }

@@ -10,8 +10,7 @@ use anyhow::{Context, anyhow};
 use arc_swap::ArcSwap;
 use socket2::{Domain, Socket, Type};
 use tidegate::config::serving::{self, Role};
-use tokio::io::unix::AsyncFd;
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tracing::{debug, warn};
@@ -45,7 +44,7 @@ pub(super) struct Terms {
 /// An accepted connection on its way to a worker.
 pub(super) struct Arrival {
     pub(super) listener: Arc<Listener>,
-    socket: Socket,
+    socket: std::net::TcpStream,
     peer: SocketAddr,
     terms: Arc<Terms>,
     seat: Seat,
@@ -64,7 +63,7 @@ impl Listener {
         config: &serving::Listener,
         census: Arc<Census>,
         node: Arc<Node>,
-    ) -> anyhow::Result<(Arc<Self>, AsyncFd<Socket>)> {
+    ) -> anyhow::Result<(Arc<Self>, TcpListener)> {
         let terms = Terms::load(role, config)?;
         let (socket, address) = listen(config.address).map_err(|error| {
             let cause = match error.kind() {
@@ -83,7 +82,7 @@ impl Listener {
             node,
             warning: Seldom::new(),
         };
-        Ok((Arc::new(listener), AsyncFd::new(socket)?))
+        Ok((Arc::new(listener), TcpListener::from_std(socket.into())?))
     }
 
     pub(super) fn url(&self) -> String {
@@ -99,7 +98,7 @@ impl Listener {
     /// Accepts connections until `stop`, and then those that are already waiting.
     pub(super) async fn accept(
         self: Arc<Self>,
-        socket: AsyncFd<Socket>,
+        socket: TcpListener,
         stop: impl Future<Output = ()>,
         mut deliver: impl FnMut(Arrival),
     ) {
@@ -108,9 +107,10 @@ impl Listener {
             let accepted = tokio::select! {
                 biased;
                 () = &mut stop => break,
-                accepted = socket.async_io(tokio::io::Interest::READABLE, Socket::accept) => accepted,
+                accepted = socket.accept() => accepted,
             };
-            match accepted {
+            // It leaves this runtime, to join its worker's.
+            match accepted.and_then(|(socket, peer)| Ok((socket.into_std()?, peer))) {
                 Ok(accepted) => self.screen(accepted).into_iter().for_each(&mut deliver),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -120,13 +120,17 @@ impl Listener {
             }
         }
         // Closing the socket would reset the connections that the kernel has already completed.
-        let waiting = std::iter::from_fn(|| socket.get_ref().accept().ok()).take(BACKLOG as usize);
+        let Ok(socket) = socket.into_std() else { return };
+        let waiting = std::iter::from_fn(|| socket.accept().ok()).take(BACKLOG as usize);
         waiting.filter_map(|accepted| self.screen(accepted)).for_each(deliver);
     }
 
     /// Refuses what the peer's address alone rules out.
-    fn screen(self: &Arc<Self>, (socket, peer): (Socket, socket2::SockAddr)) -> Option<Arrival> {
-        let peer = canonical(peer.as_socket()?);
+    fn screen(
+        self: &Arc<Self>,
+        (socket, peer): (std::net::TcpStream, SocketAddr),
+    ) -> Option<Arrival> {
+        let peer = canonical(peer);
         let terms = self.terms.load_full();
         let Some(mut seat) = self.census.seat(Peer::Client(self.role)) else {
             let max = self.census.max();
@@ -183,8 +187,8 @@ impl Arrival {
     async fn greet(self, write_timeout: Duration) -> io::Result<(Stream, SocketAddr)> {
         let Self { listener, socket, mut peer, terms, mut seat } = self;
         socket.set_nonblocking(true)?;
-        socket.set_tcp_nodelay(true)?;
-        let mut socket = TcpStream::from_std(socket.into())?;
+        socket.set_nodelay(true)?;
+        let mut socket = TcpStream::from_std(socket)?;
         if terms.config.proxy_protocol {
             peer = proxy_protocol::read(&mut socket).await?.map_or(peer, canonical);
             if !listener.lets_in(peer, &terms, &mut seat) {

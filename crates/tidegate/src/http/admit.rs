@@ -26,10 +26,21 @@ pub struct Refused {
     pub decision: Option<Decision>,
 }
 
+/// How loaded the application is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Headroom {
+    /// Nobody measures it. `elastic` rules admit their overage.
+    Unknown,
+    /// `elastic` rules admit their overage. The decision has a ticket to abandon if it is shed.
+    Spare,
+    /// Like `Spare`, but `elastic` rules admit no overage.
+    Tight,
+}
+
 /// Decides on a request, and readies it for the application if it may go on.
 ///
 /// It reads the body if a rule needs it, asks the limiter and waits out any delay. Dropping the
-/// future during that wait refunds the request. `spare_capacity` is for `elastic` rules.
+/// future during that wait refunds the request.
 ///
 /// # Errors
 ///
@@ -39,9 +50,9 @@ pub async fn admit<B: Body<Data = Bytes> + Unpin>(
     head: &mut Parts,
     body: B,
     peer: Option<IpAddr>,
-    spare_capacity: bool,
+    headroom: Headroom,
 ) -> Result<(Decision, RequestBody<B>), Box<Refused>> {
-    let admission = Admission { peer, spare_capacity };
+    let admission = Admission { peer, headroom };
     let begun = limiter.with_settings(|settings| {
         admission.begin(limiter, &HttpRequest::new(head, peer, &settings.options))
     });
@@ -60,7 +71,7 @@ pub async fn admit<B: Body<Data = Bytes> + Unpin>(
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Admission {
     pub(super) peer: Option<IpAddr>,
-    pub(super) spare_capacity: bool,
+    pub(super) headroom: Headroom,
 }
 
 /// What a request has to wait for.
@@ -112,7 +123,8 @@ impl Admission {
     #[inline]
     fn check(self, limiter: &Limiter, request: &HttpRequest<'_>) -> Check {
         let mut plan = limiter.plan();
-        plan.spare_capacity(self.spare_capacity).add_request(request, None);
+        plan.spare_capacity(self.headroom != Headroom::Tight);
+        plan.revocable(self.headroom != Headroom::Unknown).add_request(request, None);
         plan.check()
     }
 }

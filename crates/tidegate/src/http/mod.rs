@@ -24,7 +24,7 @@ mod response_body;
 mod ticket_body;
 mod usage;
 
-pub use self::admit::{Refused, admit, wait_out};
+pub use self::admit::{Headroom, Refused, admit, wait_out};
 pub use self::layer::{RateLimit, RateLimitLayer, ResponseFuture};
 pub use self::marks::{for_each_mark, mark_request};
 pub use self::pace::{Pace, PaceFuture, PaceLayer};

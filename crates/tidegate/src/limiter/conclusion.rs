@@ -61,9 +61,10 @@ pub(super) fn conclude(plan: &mut Plan, now: Timestamp, refunds: &mut Refunds) -
         let delaying = draft.claims.iter().filter(|claim| claim.is_enforced && claim.is_charged);
         let delay = delaying.map(|claim| claim.reply.wait).max().unwrap_or_default();
         decision.delay = Duration::from_micros(delay);
-        let is_open = |claim: &Claim| delay > 0 || book.policies[claim.policy].needs_response;
+        let is_revocable = delay > 0 || draft.is_revocable;
+        let is_open = |claim: &Claim| is_revocable || book.policies[claim.policy].needs_response;
         if draft.claims.iter().any(is_open) {
-            decision.ticket = Ticket::issue(book, draft, delay > 0, now);
+            decision.ticket = Ticket::issue(book, draft, is_revocable, now);
         }
     }
     for entry in &draft.entries {

@@ -22,6 +22,7 @@ pub(super) struct Draft {
     pub(super) within: Option<Duration>,
     pub(super) has_spare_capacity: bool,
     pub(super) sees_response: bool,
+    pub(super) is_revocable: bool,
 }
 
 /// What decides a client's allowance, beside the rule and its own record.
@@ -36,7 +37,15 @@ impl Draft {
     #[inline]
     pub(super) fn new(began: Timestamp) -> Self {
         let (entries, claims) = (SmallVec::new(), SmallVec::new());
-        Self { entries, claims, began, within: None, has_spare_capacity: true, sees_response: true }
+        Self {
+            entries,
+            claims,
+            began,
+            within: None,
+            has_spare_capacity: true,
+            sees_response: true,
+            is_revocable: false,
+        }
     }
 
     #[inline]

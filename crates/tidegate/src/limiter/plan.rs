@@ -55,6 +55,12 @@ impl Plan {
         self
     }
 
+    /// Asks for a ticket for any charge, so that [`abandon`](crate::Ticket::abandon) can refund it.
+    pub fn revocable(&mut self, is_revocable: bool) -> &mut Self {
+        self.draft.is_revocable = is_revocable;
+        self
+    }
+
     /// Says that the caller sees neither bodies nor responses. Rules that need them are skipped.
     pub fn without_response(&mut self) -> &mut Self {
         self.draft.sees_response = false;

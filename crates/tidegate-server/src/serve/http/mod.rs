@@ -10,7 +10,8 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response, StatusCode, Version};
 use http_body::Body;
@@ -70,11 +71,16 @@ pub(crate) async fn serve<F, B>(
 
     let builder = builder();
     let mut connection = pin!(builder.serve_connection_with_upgrades(io, service));
+    let time_to_close = async {
+        tokio::select! {
+            () = watchdog.expired() => {}
+            () = node.drain.closing() => {}
+        }
+    };
     let outcome = tokio::select! {
         biased;
         outcome = &mut connection => Some(outcome),
-        () = watchdog.expired() => None,
-        () = node.drain.closing() => None,
+        () = only_when_woken(time_to_close) => None,
     };
     let outcome = match outcome {
         Some(outcome) => outcome,
@@ -91,6 +97,12 @@ pub(crate) async fn serve<F, B>(
     if let Err(error) = outcome {
         debug!(%error, "a connection ended early");
     }
+}
+
+/// A task polls all that it waits for whenever any of it wakes, and a timer or a channel would take
+/// its lock for each request. A set gives its member a waker of its own.
+async fn only_when_woken(future: impl Future<Output = ()>) {
+    FuturesUnordered::from_iter([future]).next().await;
 }
 
 /// Waits until the 101 has been sent, and takes back the socket and what was read beyond the head.

@@ -142,7 +142,7 @@ where
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let RateLimitLayer { limiter, find_peer } = &self.layer;
         let peer = find_peer(request.extensions()).map(|peer| peer.ip());
-        let admission = Admission { peer, spare_capacity: true };
+        let admission = Admission { peer, headroom: super::Headroom::Unknown };
         let passed = limiter.with_settings(|settings| {
             match admission.begin(limiter, &HttpRequest::of(&request, peer, &settings.options)) {
                 Ok(decision) if decision.is_allowed() => {

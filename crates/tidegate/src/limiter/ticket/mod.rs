@@ -46,7 +46,7 @@ impl Ticket {
     pub(super) fn issue(
         book: &Arc<Rulebook>,
         draft: &Draft,
-        is_delayed: bool,
+        is_revocable: bool,
         now: Timestamp,
     ) -> Option<Self> {
         let mut open =
@@ -55,7 +55,7 @@ impl Ticket {
             let policy = &book.policies[entry.policy];
             for claim in &draft.claims[entry.claims.clone()] {
                 let settles_from_nothing = claim.cost == 0 && policy.rule.settle.is_some();
-                let is_open = claim.is_charged && (is_delayed || policy.needs_response);
+                let is_open = claim.is_charged && (is_revocable || policy.needs_response);
                 let is_new = || open.holds.iter().all(|it| it.receipt.counter != claim.op.counter);
                 if (is_open || settles_from_nothing) && is_new() {
                     let store = claim.store.map(|index| Arc::clone(book.stores.get(index)));
