@@ -1,9 +1,19 @@
-//! The dashboard and its playground.
+//! The dashboard and its playground: static files, and the figures that they ask for.
 
-pub(crate) fn router(_node: &std::sync::Arc<crate::serve::Node>) -> axum::Router {
-    axum::Router::new()
-}
+mod health;
+mod history;
+mod overview;
+mod page;
+mod playground;
 
-pub(crate) fn is_public(_path: &str) -> bool {
-    false
+use std::sync::Arc;
+
+use axum::Router;
+
+pub(crate) use self::page::is_public;
+use crate::serve::Node;
+
+/// The dashboard's routes. Starts recording the node's traffic, on the current runtime.
+pub(crate) fn router(node: &Arc<Node>) -> Router {
+    page::router().merge(overview::router(node)).merge(playground::router())
 }

@@ -16,7 +16,8 @@ use tidegate::{Outcomes, RuleStats};
 
 use super::health::Health;
 use super::history::{Counts, History, MAX_STEP, Series};
-use crate::admin::{ApiError, Query, Result, Who, state_of};
+use crate::admin::extract::Query;
+use crate::admin::{ApiError, Result, Who, state_of};
 use crate::serve::Node;
 
 /// More would not be read, and would make each refresh dearer.

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use tidegate::rules::{Rate, Rule};
 use tidegate::{Algorithm, Clock, Decision, Limiter, Settings, Timestamp};
 
-use crate::admin::{ApiError, JsonBody, Query, Result};
+use crate::admin::extract::{JsonBody, Query};
+use crate::admin::{ApiError, Result};
 
 const WINDOW: Duration = Duration::from_secs(10);
 /// A multiple of the window, with room before it for a burst to begin.
