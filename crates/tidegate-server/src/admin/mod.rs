@@ -22,7 +22,7 @@ use tokio::runtime::Handle;
 
 pub(crate) use self::error::{ApiError, Result};
 pub(crate) use self::rules::state_of;
-pub(crate) use self::who::{Who, position_of};
+pub(crate) use self::who::Who;
 use crate::serve::Node;
 
 type NodeState = axum::extract::State<Arc<Node>>;
