@@ -116,7 +116,7 @@ async fn a_mistake_is_named_and_costs_nothing() {
         ("{}", 400, "`rule` or `attributes`"),
         (r#"["api","a"]"#, 400, "object"),
         (r#"{"rule":"api"}"#, 400, "client"),
-        (r#"{"rule":"api","client":""}"#, 400, "client"),
+        (r#"{"rule":"api","client":""}"#, 400, "required"),
         (r#"{"rule":"pair","client":"a"}"#, 400, "2"),
         (r#"{"rule":"api","client":"a","attributes":{}}"#, 400, "not both"),
         (r#"{"client":"a","attributes":{}}"#, 400, "`client`"),

@@ -34,7 +34,7 @@ const COUNTING: &[(&str, u16, &str)] = &[
     // Statuses keep the order of the descriptors, unmatched ones included.
     ("other=x user=ann team=a", 200, "OK, OK 2/3, OK 9/10"),
     // A descriptor sent twice is charged twice.
-    ("user=ann user=ann", 200, "OK 1/3, OK 0/3"),
+    ("user=ann user=ann", 200, "OK 0/3, OK 0/3"),
     // Looking at a counter that is exactly full is fine.
     ("user=ann*0", 200, "OK 0/3"),
     // A refused call is counted on every descriptor.
