@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use tidegate::rules::de::Parsed;
 use tidegate::rules::nearest;
 
-use super::records::Record;
+use super::record::Record;
 
 /// An import is checked whole before any of it is stored, so it is held in memory.
 pub(super) const MAX_BYTES: usize = 256 << 20;
@@ -48,7 +48,7 @@ pub(super) fn read(text: &str, mut accept: impl FnMut(Record) -> Outcome) -> Out
         take(json.as_ptr().addr() - text.as_ptr().addr(), from_json(json))
     };
     match text.trim_start().chars().next() {
-        None => Ok(()),
+        None => Err("the file is empty".into()),
         Some('{') => serde_json::Deserializer::from_str(text).into_iter().try_for_each(take_json),
         Some('[') => {
             let list: Vec<_> = serde_json::from_str(text).map_err(|error| error.to_string())?;
@@ -124,6 +124,9 @@ fn column_name(cell: &str) -> String {
 }
 
 fn from_row(names: &[String], row: &StringRecord) -> Outcome<Record> {
+    if row.len() == 1 && names.len() > 1 {
+        return Err(format!("expected {} cells, separated as in the first row", names.len()));
+    }
     let mut record = Record::default();
     for (index, cell) in row.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
         let name = names.get(index).map_or("", String::as_str);

@@ -1,13 +1,14 @@
 //! The admin API, with the health checks and the metrics.
 
 pub(crate) mod bans;
+pub(crate) mod clients;
 mod error;
 pub(crate) mod extract;
 mod find;
 mod health;
 mod import;
 mod openapi;
-pub(crate) mod records;
+pub(crate) mod record;
 pub(crate) mod rules;
 pub(crate) mod usage;
 mod who;
@@ -29,17 +30,17 @@ type NodeState = axum::extract::State<Arc<Node>>;
 
 /// Every route but the dashboard's. The listener's guard stands in front of it.
 pub(crate) fn router(node: Arc<Node>) -> Router {
-    let import = post(records::import).layer(DefaultBodyLimit::max(import::MAX_BYTES));
+    let import = post(clients::import).layer(DefaultBodyLimit::max(import::MAX_BYTES));
     Router::new()
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .route("/metrics", get(health::metrics))
         .route("/v1/openapi.json", get(openapi::document))
         .route("/v1/usage", get(usage::show).delete(usage::reset))
-        .route("/v1/clients", import.get(records::export))
+        .route("/v1/clients", import.get(clients::export))
         .route(
             "/v1/clients/{attribute}/{*value}",
-            get(records::show).put(records::put).delete(records::delete),
+            get(clients::show).put(clients::put).delete(clients::delete),
         )
         .route("/v1/bans", get(bans::list).post(bans::add).delete(bans::lift))
         .route("/v1/rules", get(rules::list).put(rules::publish))

@@ -5,7 +5,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
-use super::{ApiError, bans, health, records, rules, usage};
+use super::{ApiError, bans, clients, health, rules, usage};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -13,11 +13,11 @@ use super::{ApiError, bans, health, records, rules, usage};
     paths(
         usage::show,
         usage::reset,
-        records::show,
-        records::put,
-        records::delete,
-        records::export,
-        records::import,
+        clients::show,
+        clients::put,
+        clients::delete,
+        clients::export,
+        clients::import,
         bans::list,
         bans::add,
         bans::lift,

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::bans::{self, Ban};
 use super::find::{Candidate, Found, Sought, is_for_everybody};
-use super::records::Record;
+use super::record::Record;
 use super::rules::state_of;
 use super::who::position_of;
 use super::{ApiError, NodeState, Result, Who, apart};

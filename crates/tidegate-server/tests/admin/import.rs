@@ -26,7 +26,7 @@ async fn a_file_gives_the_same_records_however_it_was_saved() {
     let texts = [
         format!("{:#}", json!(list)),
         format!("\u{FEFF}{}\r\n", LINES.replace('\n', "\r\n\r\n")),
-        CSV.into(),
+        CSV.replace(",15,", ",15.0,"),
         format!("Customers;;\r\n\r\n{};;;\r\n", CSV.replace(',', ";").replace("; Inc", ", Inc")),
         CSV.replacen("anchor_day", " Anchor Day ", 1).replace('\n', "\r"),
     ];
@@ -61,11 +61,13 @@ async fn one_mistake_refuses_the_file_and_names_its_line() {
         ("{\"value\":\"a\"}\n\n{\"value\":\"b\",\"teir\":1}", "line 3: unknown field `teir`"),
         ("{\"value\":\"a\"}\n{\"value\":", "line 2"),
         ("[{\"value\":\"a\"},\n{\"tier\":\"pro\"}]", "line 2: give either `value` or `id`"),
-        ("value,anchor_day\r\na,1\r\n\r\nb,40\r\n", "line 4: `anchor_day`"),
+        ("value,anchor_day\r\na,1\r\n\r\nb,40\r\n", "line 4: `40` under `anchor_day`"),
         ("value,teir\na,pro\n", "did you mean `tier`"),
         ("value,tier,tier\na,pro,free\n", "two `tier` columns"),
         ("value,label\na,Acme, Inc\n", "line 2: cell 3 is under no column name"),
         ("value,label\na,\"Acme\nb,Other\n", "line 2: `label` holds a control character"),
+        ("value,tier\na,pro\nb;pro\n", "line 3: expected 2 cells"),
+        ("\n", "the file is empty"),
         ("k1,pro\nk2,pro\n", "a `value` or an `id` column"),
     ] {
         node.refuses(("POST", IMPORT), file, 400, reason).await;

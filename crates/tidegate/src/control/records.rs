@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tidegate_core::rules::Attribute;
+use tidegate_core::rules::{Attribute, nearest};
 use tidegate_core::{ClientId, Timestamp};
 
 use super::edit::Change;
@@ -63,7 +63,9 @@ impl NewRecord {
         for (name, allowance) in limits {
             let rules = limiter.rules();
             let Some(position) = rules.position(name) else {
-                return invalid(format!("`limits` names `{name}`, which is not a rule"));
+                let near = nearest(name, rules.rules().iter().map(|rule| rule.name.as_str()));
+                let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+                return invalid(format!("`limits` names `{name}`, which is not a rule{hint}"));
             };
             match rules.rules()[position].adapt(*allowance) {
                 Ok(adapted) => *allowance = adapted,

@@ -8,7 +8,8 @@ use tidegate::rules::{Allowance, Attribute, Span};
 
 use super::api::{Api, Call};
 use super::show::{self, counted};
-use crate::admin::records::{Imported, Record};
+use crate::admin::clients::Imported;
+use crate::admin::record::{Day, Record};
 
 pub(super) const EXAMPLES: &str = "Examples:
   tidegate client set header.x-api-key k123 --tier pro --label Acme
@@ -81,7 +82,7 @@ struct Fields {
     account: Option<String>,
     /// The day on which its monthly quotas start
     #[arg(long, value_name = "DAY")]
-    anchor_day: Option<u8>,
+    anchor_day: Option<Day>,
     /// The region that counts it under `scope: home`
     #[arg(long, value_name = "REGION")]
     home: Option<String>,

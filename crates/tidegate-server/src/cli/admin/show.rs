@@ -1,7 +1,7 @@
 //! The API's answers, for a terminal.
 
 use crate::admin::bans::Ban;
-use crate::admin::records::Record;
+use crate::admin::record::Record;
 
 /// Aligned columns under their titles, and a blank line. Nothing, if there are no rows.
 pub(super) fn table<const N: usize>(
@@ -59,7 +59,7 @@ pub(super) fn record(record: &Record) -> String {
 
 fn fields(record: &Record) -> String {
     let Record { tier, label, account, home, .. } = record;
-    let anchor_day = &record.anchor_day.map(|day| day.to_string());
+    let anchor_day = &record.anchor_day.map(|day| day.0.to_string());
     let plain = [
         ("label", label),
         ("tier", tier),
