@@ -2,30 +2,25 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Body;
 use http::{HeaderValue, Method, Request};
 use hyper::body::Incoming;
 use tower_service::Service;
 
-use super::{Guard, Node, Refusal, Stream};
+use super::worker::Services;
+use super::{Guard, Refusal, Stream};
 use crate::dashboard;
 
-pub(super) async fn serve_connection(
-    stream: Stream,
-    node: &Node,
-    router: &Router,
-    guard: Arc<Guard>,
-) {
-    let router = router.clone();
-    let patience = node.config.load().serving.timeouts.client;
-    super::http::serve(stream, node, move |request| {
+pub(super) async fn serve_connection(stream: Stream, services: &Services, guard: Arc<Guard>) {
+    let router = services.admin.clone();
+    let timeouts = services.node.config.load().serving.timeouts;
+    super::http::serve_until(&services.admin_drain, stream, timeouts, move |request| {
         let (admission, mut router) = (admit(&guard, &request), router.clone());
         async move {
             if let Err(refusal) = admission {
                 return refusal.response().map(Body::from);
             }
-            let request = request.map(|body| super::http::TimedBody::new(body, patience));
+            let request = request.map(|body| super::http::TimedBody::new(body, timeouts.client));
             let Ok(response) = router.call(request).await;
             response
         }

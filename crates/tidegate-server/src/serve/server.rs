@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use tidegate::config::Config;
 use tidegate::config::serving::{Role, Serving};
+use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -16,7 +17,7 @@ use super::drain::Stage;
 use super::listener::{Listener, Terms};
 use super::logging::{self, Volume};
 use super::worker::{Services, Workers};
-use super::{Census, Node};
+use super::{Census, Drain, Node};
 use crate::gateway::{Gateway, Plan};
 use crate::{admin, dashboard, jwks};
 
@@ -26,7 +27,7 @@ const STORE_WAIT: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_secs(1);
 const DRAIN_POLL: Duration = Duration::from_millis(10);
 
-/// The listeners that carry traffic. `admin` outlasts them, to report the drain.
+/// The listeners that carry traffic.
 const TRAFFIC: [Role; 2] = [Role::Proxy, Role::Check];
 
 pub(crate) struct Server {
@@ -35,6 +36,7 @@ pub(crate) struct Server {
     listeners: Vec<Arc<Listener>>,
     volume: Volume,
     stop_accepting: CancellationToken,
+    admin_drain: Drain,
 }
 
 /// A new file, with all that it names read and checked.
@@ -61,7 +63,7 @@ impl Server {
         let bound = bound.collect::<anyhow::Result<Vec<_>>>()?;
 
         let admin = admin::router(node.clone()).merge(dashboard::router(&node));
-        let services = Services { node: node.clone(), gateway: gateway.clone(), admin };
+        let services = Services { node, gateway, admin, admin_drain: Drain::default() };
         let workers = Workers::start(config.serving.worker_count(), &services)?;
         let (mut listeners, stop_accepting) = (Vec::new(), CancellationToken::new());
         for (listener, socket) in bound {
@@ -75,7 +77,8 @@ impl Server {
             tokio::spawn(listener.clone().accept(socket, stop.cancelled_owned(), deliver));
             listeners.push(listener);
         }
-        Ok(Arc::new(Self { node, gateway, listeners, volume, stop_accepting }))
+        let Services { node, gateway, admin_drain, .. } = services;
+        Ok(Arc::new(Self { node, gateway, listeners, volume, stop_accepting, admin_drain }))
     }
 
     /// Where a listener is bound, unless it is off.
@@ -109,9 +112,15 @@ impl Server {
     pub(super) async fn drain(&self) {
         let timeouts = self.node.config.load().serving.timeouts;
         info!("draining");
-        self.node.drain.advance(Stage::Started);
-        sleep(timeouts.drain_delay).await;
+        if !timeouts.drain_delay.is_zero() {
+            self.node.drain.advance(Stage::Started);
+            sleep(timeouts.drain_delay).await;
+        }
+        // The listeners close first. A client that reconnected just as one did would be reset,
+        // and could not tell whether its request had run.
         self.stop_accepting.cancel();
+        yield_now().await;
+        self.node.drain.advance(Stage::Started);
         let finished = timeout(timeouts.drain, async {
             let _ = timeout(GRACE, self.emptied(&TRAFFIC)).await;
             self.node.drain.advance(Stage::Closing);
@@ -127,6 +136,7 @@ impl Server {
     pub(super) async fn stop(&self) {
         self.stop_accepting.cancel();
         self.node.drain.advance(Stage::Over);
+        self.admin_drain.advance(Stage::Closing);
         let _ = timeout(GRACE, self.emptied(&Role::ALL)).await;
         self.node.limiter.shutdown().await;
         let _ = timeout(GRACE, self.gateway.flush()).await;

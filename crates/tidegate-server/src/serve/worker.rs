@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
 use super::listener::Arrival;
-use super::{Node, admin};
+use super::{Drain, Node, admin};
 use crate::check;
 use crate::gateway::{self, Gateway};
 
@@ -24,6 +24,8 @@ pub(super) struct Services {
     pub(super) node: Arc<Node>,
     pub(super) gateway: Arc<Gateway>,
     pub(super) admin: axum::Router,
+    /// `admin` outlasts the other listeners, to report their drain.
+    pub(super) admin_drain: Drain,
 }
 
 /// Deals connections out to the workers in turn.
@@ -88,7 +90,7 @@ async fn work(mut arrivals: mpsc::UnboundedReceiver<Arrival>, services: Services
                 Role::Proxy => Box::pin(gateway.serve_connection(stream, peer)).await,
                 Role::Check => Box::pin(check::serve_connection(stream, peer, node, guard)).await,
                 Role::Admin => {
-                    Box::pin(admin::serve_connection(stream, &node, &services.admin, guard)).await;
+                    Box::pin(admin::serve_connection(stream, &services, guard)).await;
                 }
             }
         });

@@ -119,6 +119,6 @@ async fn the_log_can_be_json_and_its_level_follows_the_file() {
     node.signal(Signal::HUP);
     logged(&node, "reloaded", 2).await;
     let line: serde_json::Value =
-        serde_json::from_str(node.logs().lines().next().unwrap()).unwrap();
+        serde_json::from_str(node.logs().lines().last().unwrap()).unwrap();
     assert_eq!((&line["level"], &line["message"]), (&"INFO".into(), &"reloaded".into()));
 }

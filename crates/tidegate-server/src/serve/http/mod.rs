@@ -20,13 +20,14 @@ use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
+use tidegate::config::serving::Timeouts;
 use tracing::debug;
 
 use self::activity::{Activity, Watchdog};
 pub(crate) use self::body::TimedBody;
 use self::body::TrackedBody;
 use self::io::WatchedIo;
-use super::{Node, Stream};
+use super::{Drain, Node, Stream};
 
 /// The request line and headers together: several times what large cookies and tokens need.
 pub(crate) const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -48,16 +49,30 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
 }
 
 /// Answers requests with `respond` until the client leaves, is too slow, or the node has drained.
-pub(crate) async fn serve<F, B>(
+pub(crate) fn serve<F, B>(
     stream: Stream,
     node: &Node,
+    respond: impl Fn(Request<Incoming>) -> F + 'static,
+) -> impl Future<Output = ()>
+where
+    F: Future<Output = Response<B>> + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
+{
+    serve_until(&node.drain, stream, node.config.load().serving.timeouts, respond)
+}
+
+/// Like [`serve`], for a listener that drains at a time of its own.
+pub(super) async fn serve_until<F, B>(
+    drain: &Drain,
+    stream: Stream,
+    timeouts: Timeouts,
     respond: impl Fn(Request<Incoming>) -> F + 'static,
 ) where
     F: Future<Output = Response<B>> + 'static,
     B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
 {
-    let activity = Arc::new(Activity::new(node.drain.clone()));
-    let mut watchdog = Watchdog::new(activity.clone(), node.config.load().serving.timeouts);
+    let activity = Arc::new(Activity::new(drain.clone()));
+    let mut watchdog = Watchdog::new(activity.clone(), timeouts);
     let io = TokioIo::new(WatchedIo::new(stream, activity.clone()));
     let service = service_fn(move |request: Request<Incoming>| {
         let in_flight = activity.begin(request.version() == Version::HTTP_2);
@@ -74,7 +89,7 @@ pub(crate) async fn serve<F, B>(
     let time_to_close = async {
         tokio::select! {
             () = watchdog.expired() => {}
-            () = node.drain.closing() => {}
+            () = drain.closing() => {}
         }
     };
     let outcome = tokio::select! {
@@ -90,7 +105,7 @@ pub(crate) async fn serve<F, B>(
                 biased;
                 outcome = connection => outcome,
                 () = watchdog.expired() => Err("the client was too slow".into()),
-                () = node.drain.over() => Err("the server is stopping".into()),
+                () = drain.over() => Err("the server is stopping".into()),
             }
         }
     };
