@@ -1,6 +1,7 @@
 //! Measures Tidegate beside its peers. `docs/performance.md` has the method and the results.
 
 mod faults;
+mod floor;
 mod load;
 mod machine;
 mod metrics;
@@ -52,6 +53,9 @@ enum Command {
     Faults(faults::Args),
     /// Send ever-new keys through reloads and store faults, and check that nothing grows
     Soak(soak::Args),
+    /// Allow every request, at the least possible cost
+    #[command(hide = true)]
+    Floor(floor::Args),
 }
 
 fn main() -> Result<ExitCode> {
@@ -63,6 +67,7 @@ fn main() -> Result<ExitCode> {
     match cli.command {
         Some(Command::Faults(args)) => faults::run(&args, &binary)?,
         Some(Command::Soak(args)) => soak::run(&args, &binary)?,
+        Some(Command::Floor(args)) => floor::run(&args)?,
         None if cli.list => {
             select(&cli.rows)?.iter().for_each(|row| println!("{:22}{}", row.name, row.title))
         }

@@ -9,7 +9,7 @@ use http::{Request, Uri};
 use prost::Message;
 use tokio::net::TcpStream;
 
-use super::{Driver, KEY, Keys, Schedule, Tally, Template, block_on, keep_calling};
+use super::{Driver, Keys, Schedule, Tally, Template, block_on, keep_calling};
 
 const METHOD: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
 const STREAMS_PER_CONNECTION: usize = 64;
@@ -49,12 +49,13 @@ struct RateLimitResponse {
 /// Asks about the descriptor `user` in the domain `bench`.
 pub(crate) struct Grpc {
     address: SocketAddr,
+    client: String,
     streams: Vec<(SendRequest<Bytes>, Template)>,
 }
 
 impl Grpc {
-    pub(crate) fn new(address: SocketAddr) -> Self {
-        Self { address, streams: Vec::new() }
+    pub(crate) fn new(address: SocketAddr, client: String) -> Self {
+        Self { address, client, streams: Vec::new() }
     }
 
     async fn open(&self) -> Result<SendRequest<Bytes>> {
@@ -68,7 +69,7 @@ impl Grpc {
 
 impl Driver for Grpc {
     fn connect(&mut self, in_flight: usize) -> Result<()> {
-        let entries = vec![Entry { key: "user".into(), value: format!("key-{KEY}") }];
+        let entries = vec![Entry { key: "user".into(), value: self.client.clone() }];
         let message =
             RateLimitRequest { domain: "bench".into(), descriptors: vec![Descriptor { entries }] };
         let length = u32::try_from(message.encoded_len())?.to_be_bytes();

@@ -8,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::{Driver, KEY, Keys, Schedule, Tally, Template, block_on, keep_calling};
+use super::{Driver, Keys, Schedule, Tally, Template, block_on, client, keep_calling};
 
 pub(crate) struct Http {
     address: SocketAddr,
@@ -31,7 +31,11 @@ struct Connection {
 impl Http {
     /// An API call that names its client in `x-api-key`.
     pub(crate) fn api_call(address: SocketAddr) -> Self {
-        Self::get(address, "/v1/orders/42", &format!("x-api-key: key-{KEY}\r\n"))
+        Self::api_call_by(address, &client(0))
+    }
+
+    pub(crate) fn api_call_by(address: SocketAddr, client: &str) -> Self {
+        Self::get(address, "/v1/orders/42", &format!("x-api-key: {client}\r\n"))
     }
 
     pub(crate) fn get(address: SocketAddr, path: &str, header_lines: &str) -> Self {

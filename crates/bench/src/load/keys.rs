@@ -7,6 +7,11 @@ use memchr::memmem;
 /// Stands for the client's number in a [`Template`].
 pub(crate) const KEY: &str = "#########";
 
+/// A client's name, of 13 bytes plus `padding`, for a [`Template`].
+pub(crate) fn client(padding: usize) -> String {
+    format!("key-{}{KEY}", "x".repeat(padding))
+}
+
 #[derive(Clone)]
 pub(crate) enum Keys {
     /// Each of this many is as likely as any other.

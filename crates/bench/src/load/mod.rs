@@ -17,7 +17,7 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use tokio::runtime::{Builder, Runtime};
 
-pub(crate) use self::keys::{KEY, Keys, Template};
+pub(crate) use self::keys::{KEY, Keys, Template, client};
 pub(crate) use self::schedule::Schedule;
 
 /// No answer for this long means that the server is stuck.

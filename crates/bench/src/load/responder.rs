@@ -45,7 +45,7 @@ impl Drop for Responder {
     }
 }
 
-async fn respond(mut stream: TcpStream) -> io::Result<()> {
+pub(crate) async fn respond(mut stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let end_of_head = memmem::Finder::new("\r\n\r\n");
     let mut request = Vec::with_capacity(1024);

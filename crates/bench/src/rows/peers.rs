@@ -70,10 +70,10 @@ fn grpc(
     storage: Storage,
     least_ratio: f64,
 ) -> Result<Vec<Finding>> {
-    bench
+    let race = bench
         .race(tidegate, Traffic::new(Uniform(keys), 256))
-        .with_target(Peer::LimitadorGrpc(storage), least_ratio)
-        .run()
+        .with_target(Peer::LimitadorGrpc(storage), least_ratio);
+    if matches!(storage, Storage::Memory) { race.with(Peer::BareH2) } else { race }.run()
 }
 
 fn check_embedded(bench: &Bench) -> Result<Vec<Finding>> {
@@ -81,6 +81,7 @@ fn check_embedded(bench: &Bench) -> Result<Vec<Finding>> {
         .race(bench.tidegate(Check, Embedded), Traffic::new(Uniform(10_000), 64))
         .with_target(Peer::NginxCheck, 1.0)
         .with_target(Peer::Throttlecrab, 1.4)
+        .with(Peer::BareSocket)
         .run()
 }
 

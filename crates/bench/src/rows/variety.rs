@@ -6,7 +6,7 @@ use super::{Bench, Row};
 use crate::load::Keys::{Uniform, Zipf};
 use crate::race::Traffic;
 use crate::report::Finding;
-use crate::servers::tidegate::Interface::{Batch, Check, Gateway};
+use crate::servers::tidegate::Interface::{Batch, Check, Gateway, Grpc};
 use crate::servers::tidegate::Store::{self, Cluster, Embedded, Redis};
 use crate::servers::tidegate::{Interface, Tidegate};
 
@@ -36,6 +36,11 @@ pub(super) const ROWS: &[Row] = &[
         name: "algorithms-redis",
         title: "HTTP check by algorithm, Redis, `tolerance: 0`, 10,000 keys",
         run: |bench| algorithms(bench, Check, Redis),
+    },
+    Row {
+        name: "interfaces",
+        title: "Each interface with a million Zipf keys of 512 bytes, embedded",
+        run: interfaces,
     },
     Row {
         name: "features-embedded",
@@ -88,6 +93,29 @@ fn traffic(bench: &Bench, interface: Interface, store: Store) -> Result<Vec<Find
         .with_traffic(named("a million keys, Zipf"), Traffic::new(Zipf(1_000_000), 256))
         .with_traffic(named("one key"), Traffic::new(Uniform(1), 256))
         .run()
+}
+
+/// Each is followed by itself under traffic that nothing was tuned to.
+fn interfaces(bench: &Bench) -> Result<Vec<Finding>> {
+    for (name, interface) in [("HTTP check", Check), ("Envoy gRPC", Grpc), ("Gateway", Gateway)] {
+        let node = bench.tidegate(interface, Embedded);
+        let zipf = || Traffic::new(Zipf(1_000_000), 64);
+        let unusual = |algorithm: &str| Tidegate {
+            key_padding: 499,
+            ..node
+                .clone()
+                .named(algorithm)
+                .with_rule(&format!("limit: $rate, algorithm: {algorithm}"))
+        };
+        let usual = node.clone().named(&format!("{name}, 10,000 short keys"));
+        ["token_bucket", "fixed_window", "sliding_window", "sliding_log"]
+            .into_iter()
+            .fold(bench.vary(usual, usual_traffic()), |race, algorithm| {
+                race.with_traffic(unusual(algorithm), zipf())
+            })
+            .run()?;
+    }
+    Ok(Vec::new())
 }
 
 fn algorithms(bench: &Bench, interface: Interface, store: Store) -> Result<Vec<Finding>> {

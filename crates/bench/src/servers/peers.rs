@@ -9,7 +9,7 @@ use serde_json::json;
 use tidegate_testkit::{find_program, free_address};
 
 use super::{Absent, Contender, Deployment, Parts, WINDOW_SECONDS};
-use crate::load::KEY;
+use crate::load::client;
 use crate::load::grpc::Grpc;
 use crate::load::http::Http;
 use crate::load::responder::Responder;
@@ -27,6 +27,9 @@ pub(crate) enum Peer {
     LimitadorGrpc(Storage),
     LimitadorHttp(Storage),
     HashScript(Calls),
+    /// The floors, which decide nothing.
+    BareSocket,
+    BareH2,
 }
 
 /// Where Limitador counts.
@@ -52,13 +55,19 @@ impl Contender for Peer {
             },
             Self::HashScript(Calls::OnePerRoundTrip) => "hash script",
             Self::HashScript(Calls::Pipelined) => "hash script, pipelined",
+            Self::BareSocket => "floor: a bare socket",
+            Self::BareH2 => "floor: a bare h2 server",
         }
         .to_owned()
     }
 
+    fn refuses_at_the_limit(&self) -> bool {
+        !matches!(self, Self::BareSocket | Self::BareH2)
+    }
+
     fn start(&self, limit: u64) -> Result<Deployment> {
         let mut parts = Parts::default();
-        let client = format!("key-{KEY}");
+        let client = client(0);
         let http = match *self {
             Self::NginxCheck => {
                 Http::get(nginx(&mut parts, limit)?, "/check", &format!("x-api-key: {client}\r\n"))
@@ -79,12 +88,17 @@ impl Contender for Peer {
                 Http::post(limitador(&mut parts, limit, storage)?.http, "/check_and_report", &body)
             }
             Self::LimitadorGrpc(storage) => {
-                let grpc = Grpc::new(limitador(&mut parts, limit, storage)?.grpc);
+                let grpc = Grpc::new(limitador(&mut parts, limit, storage)?.grpc, client);
                 return Ok(parts.driven_by(grpc));
             }
             Self::HashScript(calls) => {
                 let script = HashBucket::new(&parts.start_redis()?, calls, limit)?;
                 return Ok(parts.driven_by(script));
+            }
+            Self::BareSocket => Http::api_call(floor(&mut parts, "http")?),
+            Self::BareH2 => {
+                let grpc = Grpc::new(floor(&mut parts, "grpc")?, client);
+                return Ok(parts.driven_by(grpc));
             }
         };
         Ok(parts.driven_by(http))
@@ -101,6 +115,13 @@ pub(super) fn upstream(parts: &mut Parts) -> Result<SocketAddr> {
     let responder = Responder::start()?;
     let address = responder.address;
     parts.keep(responder);
+    Ok(address)
+}
+
+fn floor(parts: &mut Parts, protocol: &str) -> Result<SocketAddr> {
+    let address = free_address();
+    let mut command = Command::new(std::env::current_exe()?);
+    parts.start("floor", command.args(["floor", protocol, &address.to_string()]), address)?;
     Ok(address)
 }
 

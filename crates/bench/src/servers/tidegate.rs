@@ -13,7 +13,7 @@ use super::peers::upstream;
 use super::{Contender, Deployment, Parts, WINDOW_SECONDS};
 use crate::load::grpc::Grpc;
 use crate::load::http::Http;
-use crate::load::{KEY, block_on};
+use crate::load::{KEY, block_on, client};
 use crate::machine::on_server_cores;
 
 pub(crate) const BATCH_SIZE: usize = 100;
@@ -47,7 +47,7 @@ pub(crate) struct Tidegate {
     pub(crate) refuses_at_the_limit: bool,
     pub(crate) workers: usize,
     pub(crate) tls: bool,
-    /// Added to the length of the client's key, on the decision API.
+    /// Added to the length of the client's key.
     pub(crate) key_padding: usize,
     /// How many of the clients get a record.
     pub(crate) records: u64,
@@ -179,20 +179,20 @@ impl Contender for Tidegate {
         parts.admin = Some(node.admin);
         parts.keep(node);
 
-        let question =
-            json!({"rule": "api", "client": format!("key-{}{KEY}", "x".repeat(self.key_padding))});
+        let client = client(self.key_padding);
+        let question = json!({"rule": "api", "client": client});
         let http = match (self.interface, certificates) {
-            (Interface::Grpc, _) => return Ok(parts.driven_by(Grpc::new(check))),
+            (Interface::Grpc, _) => return Ok(parts.driven_by(Grpc::new(check, client))),
             (Interface::Check, _) => Http::post(check, "/v1/check", &question),
             (Interface::Batch, _) => {
                 Http::post(check, "/v1/check/batch", &json!({"checks": vec![question; BATCH_SIZE]}))
                     .decisions_in_body(BATCH_SIZE)
             }
-            (Interface::Gateway, None) => Http::api_call(proxy),
+            (Interface::Gateway, None) => Http::api_call_by(proxy, &client),
             (Interface::Gateway, Some(certificates)) => {
                 let connector = Arc::new(certificates.client_config()).into();
                 parts.keep(certificates);
-                Http::api_call(proxy).over_tls(connector)
+                Http::api_call_by(proxy, &client).over_tls(connector)
             }
         };
         Ok(parts.driven_by(http))
