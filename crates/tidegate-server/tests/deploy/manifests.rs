@@ -39,7 +39,7 @@ fn the_kubernetes_manifests_fit_their_schemas() {
     fs::write(&rendered, output_of(tool("kubectl").args(["kustomize", "deploy/kubernetes"])))
         .unwrap();
     let report = output_of(tool("kubernetes-validate").arg("--strict").arg(rendered));
-    assert_eq!(report.matches("Validated").count(), 5, "{report}");
+    assert_eq!(report.matches("passed for").count(), 5, "{report}");
 }
 
 #[test]

@@ -92,5 +92,5 @@ async fn a_pod_answers_its_probes_and_nothing_else_without_a_token() {
     }
     assert_eq!(status(node.proxy_url("/")).await, 200);
     assert_eq!(status(node.admin_url("/v1/rules")).await, 401);
-    assert_eq!(status(node.check_url("/v1/auth/nginx")).await, 401);
+    assert_eq!(status(node.check_url("/v1/check")).await, 401);
 }
