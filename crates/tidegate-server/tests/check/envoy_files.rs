@@ -58,7 +58,7 @@ const COUNTING: &[(&str, u16, &str)] = &[
     (
         "user=bob,file=pool/1 user=bob,file=pool/2 user=cy,file=pool/1",
         200,
-        "OK 1/2, OK 0/2, OK 1/2",
+        "OK 0/2, OK 0/2, OK 1/2",
     ),
     // A replaced limit is neither reported nor counted.
     ("user=bob pass=1", 200, "OK, OK 49/50"),

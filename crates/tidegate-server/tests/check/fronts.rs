@@ -86,9 +86,13 @@ impl Front {
     }
 
     pub(crate) fn caddy(check: SocketAddr, application: SocketAddr) -> Self {
+        Self::caddy_with(&beside("caddy/Caddyfile", check, application))
+    }
+
+    pub(crate) fn caddy_with(config: &str) -> Self {
         let address = free_address();
         let site = format!(":{} {{\n\tbind 127.0.0.1", address.port());
-        let config = edited(beside("caddy/Caddyfile", check, application), &[(":8080 {", site)]);
+        let config = edited(config.to_owned(), &[(":8080 {", site)]);
         Self::start("caddy", "run --adapter caddyfile --config front.yaml", address, &config)
     }
 
@@ -112,10 +116,18 @@ impl Front {
         eventually("Traefik's routes", routed).await;
     }
 
-    /// Envoy with a long timeout, so that a busy machine lets no request through uncounted.
     pub(crate) fn envoy(check: SocketAddr, application: SocketAddr) -> Self {
-        let patient = format!("domain: edge\n{:22}timeout: 10s", "");
-        Self::envoy_with(check, application, &[("domain: edge", patient)])
+        Self::envoy_for(check, application, "")
+    }
+
+    /// Envoy with more settings for its virtual host, and with a long timeout, so that a busy
+    /// machine lets no request through uncounted.
+    pub(crate) fn envoy_for(check: SocketAddr, application: SocketAddr, settings: &str) -> Self {
+        let followed_by = |line: &'static str, more: &str| {
+            (line, format!("{line}\n{more}").replace('\n', &format!("\n{:22}", "")))
+        };
+        let changes = [followed_by("domain: edge", "timeout: 10s"), followed_by(r#"domains: ["*"]"#, settings)];
+        Self::envoy_with(check, application, &changes)
     }
 
     pub(crate) fn envoy_with(

@@ -3,10 +3,12 @@
 use std::net::SocketAddr;
 
 use tidegate_testkit::redis::Redis;
-use tidegate_testkit::{Client, Tidegate, Upstream, eventually};
+use tidegate_testkit::{Client, Tidegate, Upstream, eventually, full, repository};
 
 use crate::fronts::{Front, example};
 use crate::support::{BINARY, Service};
+
+const PER_ROUTE: &str = "type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute";
 
 /// What a client might send to pass for somebody else.
 const FORGERIES: [(&str, &str); 12] = [
@@ -103,6 +105,23 @@ async fn caddy() {
 }
 
 #[tokio::test]
+#[ignore = "needs caddy"]
+async fn caddys_own_forward_auth_directive() {
+    let service = Service::start("rules: [{ name: api, key: ip, limit: 1/day }]");
+    let application = Upstream::ok();
+    let front = Front::caddy_with(&format!(
+        "{{\nadmin off\n}}\n:8080 {{\nforward_auth {} {{\nuri /v1/auth/caddy\n\
+         header_up Host {{upstream_hostport}}\n}}\nreverse_proxy {}\n}}",
+        service.node.check,
+        application.address()
+    ));
+    for expected in [200, 429] {
+        let call = service.client.get(front.url("/?cost=0")).header("host", "shop.example");
+        assert_eq!(call.send().await.status, expected);
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs traefik"]
 async fn traefik() {
     limits_a_forging_client(Front::traefik, false).await;
@@ -144,6 +163,45 @@ async fn envoy_gets_verdicts_within_its_default_timeout_while_redis_is_frozen() 
     assert!((1..=5).contains(&count(&fresh, 200)), "{fresh:?}");
     // A busy machine can make any process miss 20 ms now and then, which shows as a 503.
     assert!(count(&spent, 429) >= 40 && count(&fresh, 429) >= 35, "{spent:?} {fresh:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn envoy_applies_a_file_of_the_other_service() {
+    let limits = example("envoy/ratelimit.yaml").replace("unit: day", "unit: year");
+    let node = Tidegate::builder(BINARY).file("limits.yaml", limits);
+    let service = Service::from(node.start("envoy: { configs: limits.yaml }"));
+    let application = Upstream::ok();
+    let descriptor = "rate_limits:
+        - actions:
+            - request_headers: { header_name: x-api-key, descriptor_key: api_key }
+            - request_headers: { header_name: ':path', descriptor_key: path }";
+    let route = format!("typed_per_filter_config:\n  envoy.filters.http.ratelimit:\n    '@type': {PER_ROUTE}\n    {descriptor}");
+    let front = Front::envoy_for(service.node.check, application.address(), &route);
+    let mut statuses = Vec::new();
+    for number in 0..6 {
+        let call = service.client.get(front.url(&format!("/export/{number}")));
+        statuses.push(call.header("x-api-key", "k").send().await.status);
+    }
+    assert_eq!(statuses, [200, 200, 200, 200, 200, 429]);
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn envoy_charges_a_late_cost_as_the_manual_says() {
+    let service = Service::start("rules: [{ name: tokens, key: header.x-api-key, limit: 100/300d }]");
+    let application = Upstream::start(async |_| {
+        http::Response::builder().header("x-tokens-used", 59).body(full("")).unwrap()
+    });
+    let page = std::fs::read_to_string(repository().join("docs/envoy.md")).unwrap();
+    let route = page.split("```").find_map(|block| block.strip_prefix("yaml envoy\n")).unwrap();
+    let front = Front::envoy_for(service.node.check, application.address(), route);
+    let call = || service.client.get(front.url("/")).header("x-api-key", "k");
+    for left in [40, 0] {
+        assert_eq!(call().send().await.status, 200);
+        eventually("the late charge", async || service.remaining("tokens", "k").await == left).await;
+    }
+    assert_eq!(call().send().await.status, 429);
 }
 
 /// Two gateways that each count alone admit one limit between them only if clients stick.
