@@ -34,8 +34,8 @@ pub(super) async fn serve(stream: Stream, caller: Rc<Caller>, timeouts: Timeouts
         .initial_connection_window_size(CONNECTION_WINDOW)
         .handshake(stream);
     let Ok(Ok(connection)) = timeout(timeouts.header, handshake).await else { return };
-    let mut calls = Calls { connection, caller: caller.clone(), accepted: 0 };
-    let drain = &caller.node.drain;
+    let drain = caller.node.drain.clone();
+    let mut calls = Calls { connection, caller, accepted: 0 };
 
     // Two looks that find no new call are at least `idle` apart.
     let mut closing = pin!(drain.closing());
@@ -81,8 +81,7 @@ impl Calls {
     }
 
     fn are_answered(&self) -> bool {
-        // This one, and that of `serve`.
-        Rc::strong_count(&self.caller) == 2
+        Rc::strong_count(&self.caller) == 1
     }
 }
 

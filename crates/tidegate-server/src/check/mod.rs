@@ -16,12 +16,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::ALLOW;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
 use http_body_util::Full;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 pub(crate) use self::body::{MAX_BODY_BYTES, json, parse_json};
 use self::forward_auth::Dialect;
@@ -29,6 +30,9 @@ pub(crate) use self::http2::unless_reset;
 pub(crate) use self::problem::Problem;
 use crate::envoy;
 use crate::serve::{self, Guard, Node, Stream};
+
+/// A connection that was accepted as the listener closed gets this long to begin its call.
+const LAST_CALL: Duration = Duration::from_secs(1);
 
 /// Answers one connection's calls until it ends.
 pub(crate) async fn serve_connection(
@@ -44,7 +48,7 @@ pub(crate) async fn serve_connection(
     let is_http2 = tokio::select! {
         biased;
         is_http2 = timeout(timeouts.header, stream.speaks_http2()) => is_http2,
-        () = node.drain.closing() => return,
+        () = node.drain.closing().then(|()| sleep(LAST_CALL)) => return,
     };
     match is_http2 {
         Ok(Ok(true)) => Box::pin(http2::serve(stream, caller, timeouts)).await,

@@ -16,7 +16,7 @@ use crate::check::{Caller, Problem};
 
 /// Far more than a route's `rate_limits` yield. Each descriptor may search all the others.
 const MAX_DESCRIPTORS: usize = 256;
-const MAX_ENTRIES: usize = 64;
+const MAX_ENTRIES: usize = 1024;
 
 /// The key of the entry that makes its descriptor a late charge. Its value names the rule.
 const LATE_CHARGE: &[u8] = b"tidegate.charge";
@@ -68,8 +68,8 @@ fn validate(call: &RateLimitRequest) -> Result<(), Problem> {
         "the domain is empty".to_owned()
     } else if !(1..=MAX_DESCRIPTORS).contains(&call.descriptors.len()) {
         format!("a call has 1 to {MAX_DESCRIPTORS} descriptors")
-    } else if call.descriptors.iter().any(|descriptor| descriptor.entries.len() > MAX_ENTRIES) {
-        format!("a descriptor has at most {MAX_ENTRIES} entries")
+    } else if call.descriptors.iter().map(|it| it.entries.len()).sum::<usize>() > MAX_ENTRIES {
+        format!("a call has at most {MAX_ENTRIES} entries")
     } else {
         return Ok(());
     };

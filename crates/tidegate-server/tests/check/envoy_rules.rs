@@ -146,13 +146,13 @@ async fn a_store_failure_under_deny_is_an_error_and_no_verdict() {
 async fn a_bad_call_is_a_400_that_names_the_cause() {
     let service = Service::start(RULES);
     let one = descriptor("user=ann");
-    let wide = descriptor(&vec!["a=b"; 65].join(","));
+    let wide = descriptor(&vec!["a=b"; 1025].join(","));
     for (body, cause) in [
         (json!("text"), "rate limit request"),
         (json!({ "descriptors": [one] }), "domain"),
         (json!({ "domain": "edge" }), "descriptor"),
         (json!({ "domain": "edge", "descriptors": vec![&one; 257] }), "256"),
-        (json!({ "domain": "edge", "descriptors": [wide] }), "64"),
+        (json!({ "domain": "edge", "descriptors": [wide] }), "1024"),
         (json!({ "domain": "edge", "descriptors": [one], "hitsAddend": -1 }), "-1"),
         (json!({ "domain": "edge", "descriptor": [one] }), "unknown field"),
         (

@@ -126,7 +126,10 @@ impl Front {
         let followed_by = |line: &'static str, more: &str| {
             (line, format!("{line}\n{more}").replace('\n', &format!("\n{:22}", "")))
         };
-        let changes = [followed_by("domain: edge", "timeout: 10s"), followed_by(r#"domains: ["*"]"#, settings)];
+        let changes = [
+            followed_by("domain: edge", "timeout: 10s"),
+            followed_by(r#"domains: ["*"]"#, settings),
+        ];
         Self::envoy_with(check, application, &changes)
     }
 

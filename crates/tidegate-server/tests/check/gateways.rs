@@ -8,7 +8,8 @@ use tidegate_testkit::{Client, Tidegate, Upstream, eventually, full, repository}
 use crate::fronts::{Front, example};
 use crate::support::{BINARY, Service};
 
-const PER_ROUTE: &str = "type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute";
+const PER_ROUTE: &str =
+    "type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute";
 
 /// What a client might send to pass for somebody else.
 const FORGERIES: [(&str, &str); 12] = [
@@ -176,7 +177,9 @@ async fn envoy_applies_a_file_of_the_other_service() {
         - actions:
             - request_headers: { header_name: x-api-key, descriptor_key: api_key }
             - request_headers: { header_name: ':path', descriptor_key: path }";
-    let route = format!("typed_per_filter_config:\n  envoy.filters.http.ratelimit:\n    '@type': {PER_ROUTE}\n    {descriptor}");
+    let route = format!(
+        "typed_per_filter_config:\n  envoy.filters.http.ratelimit:\n    '@type': {PER_ROUTE}\n    {descriptor}"
+    );
     let front = Front::envoy_for(service.node.check, application.address(), &route);
     let mut statuses = Vec::new();
     for number in 0..6 {
@@ -189,7 +192,8 @@ async fn envoy_applies_a_file_of_the_other_service() {
 #[tokio::test]
 #[ignore = "needs envoy"]
 async fn envoy_charges_a_late_cost_as_the_manual_says() {
-    let service = Service::start("rules: [{ name: tokens, key: header.x-api-key, limit: 100/300d }]");
+    let service =
+        Service::start("rules: [{ name: tokens, key: header.x-api-key, limit: 100/300d }]");
     let application = Upstream::start(async |_| {
         http::Response::builder().header("x-tokens-used", 59).body(full("")).unwrap()
     });
@@ -199,7 +203,8 @@ async fn envoy_charges_a_late_cost_as_the_manual_says() {
     let call = || service.client.get(front.url("/")).header("x-api-key", "k");
     for left in [40, 0] {
         assert_eq!(call().send().await.status, 200);
-        eventually("the late charge", async || service.remaining("tokens", "k").await == left).await;
+        eventually("the late charge", async || service.remaining("tokens", "k").await == left)
+            .await;
     }
     assert_eq!(call().send().await.status, 429);
 }

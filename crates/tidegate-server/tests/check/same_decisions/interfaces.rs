@@ -45,11 +45,18 @@ impl Interface {
         [Gateway, Check, Batch, Nginx, Traefik, Caddy, Grpc, Library, Tower]
     };
 
-    pub(super) async fn start<'a>(self, file: &str, folder: &Path, application: &'a Upstream) -> Asker<'a> {
+    pub(super) async fn start<'a>(
+        self,
+        file: &str,
+        folder: &Path,
+        application: &'a Upstream,
+    ) -> Asker<'a> {
         if !matches!(self, Self::Library | Self::Tower) {
             return Asker::Node(self, Box::new(Service::start(file)), application);
         }
-        let limiter = Limiter::new(Config::parse(file, folder.join("tidegate.yaml")).unwrap().settings).unwrap();
+        let limiter =
+            Limiter::new(Config::parse(file, folder.join("tidegate.yaml")).unwrap().settings)
+                .unwrap();
         limiter.connected(PATIENCE).await;
         if self == Self::Library {
             return Asker::Library(limiter);

@@ -121,7 +121,7 @@ async fn every_interface_agrees(store: impl Fn(Interface) -> String) {
     for interface in Interface::ALL {
         let file = format!("{}\nupstream: {}{RULES}", store(interface), application.url());
         let folder = tempfile::tempdir().unwrap();
-let asker = interface.start(&file, folder.path(), &application).await;
+        let asker = interface.start(&file, folder.path(), &application).await;
         for (request, expected) in CASES.lines().filter_map(|line| line.split_once(" => ")) {
             let seen = asker.ask(&Case::parse(request)).await;
             assert_eq!(seen.to_string(), expected, "{interface:?}: {}", request.trim());
