@@ -5,30 +5,32 @@ import { clock, compact } from "./format.js";
 
 /** @typedef {import("./types.js").Series} Series */
 
-/** The series from the bottom of a bar up. What a shadow rule would refuse is a part of `allowed`. */
-export const SERIES = /** @type {const} */ ([
+const SERIES = /** @type {const} */ ([
   ["allowed", "Allowed"],
-  ["shadow_refused", "Would be refused"],
   ["refused", "Refused"],
+  ["shadow_refused", "Shadow rules would refuse"],
 ]);
 
 /** @param {number} share */
 export const at = (share) => `${(share * 100).toFixed(2)}%`;
 
-/** The lowest round number at or above `value` whose half is round too. @param {number} value */
+/** The lowest round number at or above `value`. @param {number} value */
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
+  return power * ([1, 2, 3, 4, 5, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
 /** @param {Series} series */
 const peakOf = (series) => Math.max(...series.allowed.map((allowed, step) => allowed + (series.refused[step] ?? 0)));
 
-/** @param {Series} series @param {number} top */
-function bars(series, top) {
+/**
+ * Under one rule, what it would refuse is a part of what it allows. Across rules they overlap, so it is no part of a bar.
+ * @param {Series} series @param {number} top @param {boolean} isOneRule
+ */
+function bars(series, top, isOneRule) {
   const width = 1 / series.allowed.length;
   return series.allowed.map((allowed, step) => {
-    const shadow_refused = Math.min(allowed, series.shadow_refused[step] ?? 0);
+    const shadow_refused = isOneRule ? (series.shadow_refused[step] ?? 0) : 0;
     const heights = { allowed: allowed - shadow_refused, shadow_refused, refused: series.refused[step] ?? 0 };
     let y = 1;
     const parts = SERIES.filter(([name]) => heights[name] > 0).map(([name]) => {
@@ -47,7 +49,19 @@ function bars(series, top) {
 }
 
 /** @param {Series} series */
-export const sparkline = (series) => svg("svg", { class: "spark", "aria-hidden": true }, bars(series, peakOf(series)));
+export const sparkline = (series) =>
+  svg("svg", { class: "spark", "aria-hidden": true }, bars(series, peakOf(series), true));
+
+/** A line through the middle of each step. @param {number[]} values @param {number} top @param {string} series */
+export function curve(values, top, series) {
+  const points = values.map((value, step) => `${step + 0.5},${top - value}`).join(" ");
+  const lines = ["halo", series].map((name) => svg("polyline", { class: name, points }));
+  return svg(
+    "svg",
+    { class: "curve", viewBox: `0 0 ${values.length} ${top}`, preserveAspectRatio: "none", "aria-hidden": true },
+    lines,
+  );
+}
 
 /** A horizontal bar. @param {number} share @param {string} series */
 export const meter = (share, series) =>
@@ -61,9 +75,9 @@ export const meter = (share, series) =>
  * Stacked bars of requests a second, with a legend that reads out the step under the cursor.
  * @param {import("./types.js").Overview} overview @param {number | undefined} cursor
  */
-export function trafficChart({ series, step, until }, cursor) {
+export function trafficChart({ series, step, until, rule }, cursor) {
   const steps = series.allowed.length;
-  const top = roundUp(Math.max(peakOf(series) / step, 2));
+  const top = roundUp(Math.max(peakOf(series) / step, Math.max(...series.shadow_refused) / step, 2));
   const shown = cursor ?? steps - 1;
   const timeOf = (/** @type {number} */ index) => clock(until - (steps - index) * step);
   const figures = SERIES.map(([name, label]) => ({
@@ -101,7 +115,10 @@ export function trafficChart({ series, step, until }, cursor) {
       },
       lines,
       times,
-      bars(series, top * step),
+      bars(series, top * step, rule !== null),
+      rule === null &&
+        series.shadow_refused.some(Boolean) &&
+        curve(series.shadow_refused, top * step, "shadow_refused"),
       cursor !== undefined &&
         svg("rect", { class: "cursor", x: at(cursor / steps), width: at(1 / steps), height: "100%" }),
     ),

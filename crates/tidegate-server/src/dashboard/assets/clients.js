@@ -1,10 +1,10 @@
 // Why is this client blocked? Its usage, bans and records, with reset and override.
 
-import { ApiError, call, messageOf } from "./api.js";
+import { call, messageOf } from "./api.js";
 import { meter } from "./charts.js";
 import { byId, field, formById, html, render } from "./dom.js";
-import { counted, number, relative } from "./format.js";
-import { offerOverride, recordPath } from "./override.js";
+import { clock, counted, number, relative } from "./format.js";
+import { offerOverride, overrideForm, recordPath, saveOverride } from "./override.js";
 import { badge, card, code, empty, muted, notice, scope, stateBadge, table } from "./parts.js";
 
 /** @typedef {import("./types.js").Usage} Usage */
@@ -23,33 +23,26 @@ export function showClient(linked) {
 /** @param {string} wanted */
 async function lookUp(wanted) {
   client = wanted;
-  render(byId("client-notice"));
-  render(
-    result,
-    client
-      ? muted("Looking…")
-      : empty(
-          "Why is a client blocked?",
-          "Find its usage under every rule, its bans and its records. Keys are shown only as digests.",
-        ),
-  );
-  await offerOverride(undefined);
-  await refreshClient().catch((error) => render(result, notice("bad", messageOf(error))));
+  overrideForm.hidden = true;
+  for (const id of ["client-notice", "override-notice"]) render(byId(id));
+  const advice = "Find its usage under every rule, its bans and its records. Keys are shown only as digests.";
+  render(result, client ? muted("Looking…") : empty("Why is a client blocked?", advice));
+  if (client) await refresh();
 }
 
-export async function refreshClient() {
+/** @returns {Promise<Usage>} */
+const fetchUsage = () => call("GET", "v1/usage", { query: { client } });
+
+/** Only on request, since a look-up reads every label and asks the store about every rule. */
+async function refresh() {
   const asked = client;
-  if (!asked) return;
   try {
-    /** @type {Usage} */
-    const usage = await call("GET", "v1/usage", { query: { client: asked } });
+    const usage = await fetchUsage();
     if (asked !== client) return;
     render(result, usageCard(usage), html("div", { class: "columns" }, denialsCard(usage), recordsCard(usage)));
-    await offerOverride(usage);
+    offerOverride(usage);
   } catch (error) {
-    const isAboutClient = error instanceof ApiError && error.status !== 0 && error.status !== 401;
-    if (!isAboutClient) throw error;
-    render(result, notice("bad", error.message));
+    if (asked === client) render(result, notice("bad", messageOf(error)));
   }
 }
 
@@ -57,29 +50,35 @@ export async function refreshClient() {
 const button = (label, attributes) => html("button", { type: "button", ...attributes }, label);
 
 /** @param {Usage} usage */
-function usageCard({ blocked, rules, bans }) {
-  const [who] = rules;
+function usageCard({ blocked, on_block_list, rules, bans }) {
   const name =
     rules.find(({ label }) => label)?.label ?? rules.find(({ address }) => address)?.address ?? "This client";
-  const rows = rules.map(({ rule, kind, state, limit, remaining, reset_at, blocked }) => {
+  const rows = rules.map(({ rule, kind, key, state, limit, remaining, reset_at, blocked, store_down }) => {
     const isKnown = limit !== null && remaining !== null;
     return [
-      [html("b", {}, rule), " ", stateBadge(state), blocked && badge("bad", "refusing")],
+      [
+        html("b", {}, rule),
+        " ",
+        stateBadge(state),
+        key.length === 0 && badge("off", "shared by everybody"),
+        blocked && badge("bad", "refusing"),
+      ],
       isKnown && meter(remaining / Math.max(limit, remaining, 1), "allowed"),
-      isKnown ? `${number(remaining)} of ${number(limit)}` : "unlimited or unknown",
+      isKnown ? `${number(remaining)} of ${number(limit)}` : store_down ? badge("bad", "store down") : "unlimited",
       isKnown && reset_at && remaining < limit && kind !== "concurrent" ? relative(reset_at) : "–",
-      button("Reset", { "data-reset": rule, "aria-label": `Reset ${rule}` }),
+      key.length > 0 && button("Reset", { "data-reset": rule, "aria-label": `Reset ${rule}` }),
     ];
   });
   const title = html("span", {}, `${name} `, blocked ? badge("bad", "blocked") : badge("good", "not blocked"));
   return html(
     "section",
     { class: "card", "aria-label": "Usage" },
-    html("h2", {}, title, scope("Fleet")),
+    html("h2", {}, title, scope(`Fleet · at ${clock(Date.now() / 1000)}`)),
+    on_block_list && notice("bad", "Its address is on the file's block list."),
     bans.map(({ until, rule, reason }) =>
       notice("bad", `Banned${rule ? ` by ${rule}` : ""}; the ban ends ${relative(until)}. ${reason ?? ""}`),
     ),
-    who
+    rules.length > 0
       ? table(
           [
             ["Rule"],
@@ -93,7 +92,7 @@ function usageCard({ blocked, rules, bans }) {
       : empty("No rule counts such a client", "Check the spelling, or look it up by its address."),
     html(
       "p",
-      { class: "fields" },
+      { class: "actions" },
       button("Unblock", { class: "primary", "data-reset": "" }),
       html("span", { class: "muted" }, "Lifts its bans and resets its rate limits. Quotas are reset one by one."),
     ),
@@ -143,15 +142,23 @@ async function perform({ reset: rule, remove, temporary }) {
   return `Reset ${reset.join(", ") || "no rule"}${bans_lifted ? ` and lifted ${counted(bans_lifted, "ban")}` : ""}.`;
 }
 
-result.addEventListener("click", async ({ target }) => {
-  if (!(target instanceof HTMLButtonElement)) return;
-  try {
-    const outcome = await perform(target.dataset);
-    await refreshClient();
-    render(byId("client-notice"), outcome && notice("good", outcome));
-  } catch (error) {
-    render(byId("client-notice"), notice("bad", messageOf(error)));
-  }
+/** Shows the client as `change` leaves it, and what came of that. @param {string} id @param {Promise<string | undefined>} change */
+async function report(id, change) {
+  const outcome = await change.then(
+    (text) => text && notice("good", text),
+    (error) => notice("bad", messageOf(error)),
+  );
+  await refresh();
+  render(byId(id), outcome);
+}
+
+result.addEventListener("click", ({ target }) => {
+  if (target instanceof HTMLButtonElement) void report("client-notice", perform(target.dataset));
+});
+
+overrideForm.addEventListener("submit", (event) => {
+  event.preventDefault();
+  void report("override-notice", fetchUsage().then(saveOverride));
 });
 
 search.addEventListener("submit", (event) => {

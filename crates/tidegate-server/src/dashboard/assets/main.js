@@ -1,7 +1,7 @@
 // Chooses the view, keeps it up to date, and says when it cannot.
 
 import { ApiError, call, hasToken, messageOf, setToken } from "./api.js";
-import { refreshClient, showClient } from "./clients.js";
+import { showClient } from "./clients.js";
 import { byId, field, formById, render } from "./dom.js";
 import { clock } from "./format.js";
 import { healthSummary, showHealth } from "./health.js";
@@ -50,7 +50,7 @@ async function refresh() {
     setSignedIn(true);
     render(byId("summary"), healthSummary(overview.health));
     if (view === "traffic") showTraffic(overview);
-    if (view === "clients") await refreshClient();
+
     if (view === "health") await showHealth(overview.health);
     showTrouble(undefined);
   } catch (error) {

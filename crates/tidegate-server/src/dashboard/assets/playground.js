@@ -1,13 +1,14 @@
 // A live bucket, and the five algorithms on one burst. Every answer comes from the node's engine.
 
 import { call, messageOf } from "./api.js";
-import { at } from "./charts.js";
+import { at, curve } from "./charts.js";
 import { byId, field, formById, html, render, svg } from "./dom.js";
 import { muted, notice } from "./parts.js";
 
 /** @typedef {import("./types.js").Burst} Burst */
 
 const LOOK_EVERY_MS = 200;
+const LEVELS_SHOWN = 100;
 const ANSWERS_SHOWN = 12;
 /** @type {Record<string, string>} */
 const TRAITS = {
@@ -24,6 +25,8 @@ const form = formById("burst");
 const client = String(Math.random());
 /** @type {boolean[]} */
 let answers = [];
+/** The tokens left at each look of the last 20 seconds. @type {number[]} */
+let levels = [];
 let comparisons = 0;
 
 export function showPlayground() {
@@ -63,9 +66,15 @@ async function send(count) {
   }
 }
 
+/** @param {import("./types.js").Bucket} bucket */
+function plot({ limit, remaining }) {
+  levels = [...(levels.length > 0 ? levels.slice(1) : Array(LEVELS_SHOWN - 1).fill(remaining)), remaining];
+  render(byId("levels"), curve(levels, limit, "allowed"));
+}
+
 async function keepLooking() {
   // The page's own polling reports a node that does not answer.
-  if (!view.hidden && !document.hidden) await take(0).catch(() => {});
+  if (!view.hidden && !document.hidden) await take(0).then(plot, () => {});
   setTimeout(keepLooking, LOOK_EVERY_MS);
 }
 
@@ -85,7 +94,9 @@ function lanes({ window_ms, algorithms }) {
   const [from, to] = [Math.min(...times) - 600, Math.max(...times) + 600];
   const x = (/** @type {number} */ ms) => at((ms - from) / (to - from));
   const boundaries = [0, window_ms].filter((ms) => ms < to);
-  const seconds = Array.from({ length: 31 }, (_, index) => (index - 10) * 2000).filter((ms) => ms > from && ms < to);
+  const seconds = Array.from({ length: 31 }, (_, index) => (index - 10) * 2000).filter(
+    (ms) => ms > from + 400 && ms < to - 900,
+  );
   const key = (/** @type {string} */ series, /** @type {string} */ label) =>
     html("span", {}, html("i", { class: `key dot ${series}` }), label);
 

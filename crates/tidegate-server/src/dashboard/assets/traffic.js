@@ -8,8 +8,8 @@ import { card, code, empty, link, muted, scope, stateBadge, table, tile } from "
 /** @typedef {import("./types.js").Overview} Overview */
 
 const RANGES = /** @type {const} */ ([
-  [1, "1 minute"],
-  [5, "5 minutes"],
+  [1, "1 min"],
+  [5, "5 min"],
 ]);
 const view = byId("traffic-view");
 /** @type {Overview | undefined} */
@@ -73,7 +73,7 @@ function heading({ rule, step }) {
     "div",
     { class: "heading" },
     html("h1", {}, rule ? `Rule ${rule} ` : "Traffic ", scope("This node")),
-    html("span", {}, rule && html("a", { href: link("traffic", { step: String(step) }) }, "Show all rules")),
+    html("span", { hidden: !rule }, html("a", { href: link("traffic", { step: String(step) }) }, "Show all rules")),
     html("nav", { class: "segments", "aria-label": "Time range" }, RANGES.map(range)),
   );
 }
@@ -105,7 +105,7 @@ function rules({ rules, rule_count, rule: chosen, step }) {
         html("a", { href: link("traffic", { rule: name, step: String(step) }), "aria-current": name === chosen }, name),
         " ",
         stateBadge(state),
-        muted(html("span", { class: "plain" }, limit), ` · ${terms}`),
+        muted(html("span", { class: "plain" }, limit), html("span", { class: "optional" }, ` · ${terms}`)),
       ],
       sparkline(series),
       number(requests),

@@ -60,12 +60,14 @@ export interface Health {
 
 export interface Rules {
   digest: string;
-  rules: { name: string; limit: string; key: string }[];
+
   nodes: { node: string; region?: string; regions?: string[]; version?: number; digest: string; error?: string }[];
 }
 
 export interface RuleUsage extends Who {
   rule: string;
+  key: string[];
+  store_down: boolean;
   kind: "limit" | "quota" | "concurrent";
   state: RuleState;
   limit: number | null;
@@ -88,6 +90,7 @@ export interface ClientRecord {
 
 export interface Usage {
   blocked: boolean;
+  on_block_list: boolean;
   rules: RuleUsage[];
   bans: { until: number; rule?: string; reason?: string }[];
   records: ClientRecord[];
