@@ -34,7 +34,7 @@ struct Store {
     failures: u64,
     /// Usage and admin changes that it has yet to acknowledge.
     backlog: usize,
-    /// The age of the oldest of them.
+    /// The age of the oldest of them or, while it is down, the time since it was in step.
     lag_ms: u128,
 }
 
@@ -93,7 +93,9 @@ impl Store {
         StoreStats { name, health, backlog, lag, .. }: &StoreStats,
         links: &[LinkHealth],
     ) -> Self {
-        let waiting = links.iter().find(|link| link.store == *name && link.backlog > 0);
+        // A log that is only waiting for its next poll is not behind.
+        let is_behind = |link: &&LinkHealth| link.backlog > 0 || !health.is_up();
+        let waiting = links.iter().find(|link| link.store == *name).filter(is_behind);
         let trips = health.round_trips;
         Self {
             name: name.clone(),

@@ -133,7 +133,7 @@ test("health shows the fleet, and a store and a region link that fail", async (t
   const page = await open(t, `${node.url}#health`);
   await shows(card(page, "Nodes").getByRole("row"), /this node.*in step/);
   await shows(card(page, "Nodes").getByRole("row"), "other rules");
-  await shows(card(page, "Stores"), /default.*up$/);
+  await shows(card(page, "Stores"), /eu.*up$/);
   await shows(card(page, "Region links"), /us.*up$/);
 
   await Promise.all([eu.stop(), us.stop()]);

@@ -15,8 +15,13 @@ export const card = (title, whose, ...content) =>
 /** @param {Tone} tone @param {string} text */
 export const badge = (tone, text) => html("span", { class: `badge ${tone}` }, text);
 
-/** @param {Tone} tone @param {string} text */
-export const notice = (tone, text) => html("p", { class: `notice ${tone}` }, text);
+/** What stands in backticks is set as code. @param {Tone} tone @param {string} text */
+export const notice = (tone, text) =>
+  html(
+    "p",
+    { class: `notice ${tone}` },
+    text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? code(part) : part)),
+  );
 
 /** @param {(Child | Child[])[]} content */
 export const muted = (...content) => html("p", { class: "muted" }, ...content);
