@@ -45,6 +45,7 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         .route("/v1/bans", get(bans::list).post(bans::add).delete(bans::lift))
         .route("/v1/rules", get(rules::list).put(rules::publish))
         .route("/v1/rules/history", get(rules::history))
+        .route("/v1/rules/published", get(rules::published))
         .route("/v1/rules/rollback", post(rules::roll_back))
         .route("/v1/rules/{rule}/switch", put(rules::switch).delete(rules::unswitch))
         .fallback(async || ApiError::not_found("no such route; /v1/openapi.json lists them"))

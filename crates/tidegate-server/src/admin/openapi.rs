@@ -25,6 +25,7 @@ use super::{ApiError, bans, clients, health, rules, usage};
         rules::switch,
         rules::unswitch,
         rules::publish,
+        rules::published,
         rules::history,
         rules::roll_back,
         health::alive,

@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use tidegate::Limiter;
-use tidegate::control::{NodeStatus, Publication, Switch};
+use tidegate::control::{Control, NodeStatus, Publication, Switch};
 use tidegate::rules::{Rule, Span};
 use tracing::info;
 use utoipa::{IntoParams, ToSchema};
@@ -199,6 +199,35 @@ pub(super) async fn history(State(node): NodeState) -> Json<History> {
     Json(History { versions: control.history().into_iter().map(Version::from).collect() })
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct VersionOptions {
+    /// The latest, if left out.
+    version: Option<u64>,
+}
+
+/// One version of the published rules
+#[utoipa::path(get, path = "/v1/rules/published", params(VersionOptions),
+    responses((status = OK, body = Version)))]
+pub(super) async fn published(
+    State(node): NodeState,
+    Query(options): Query<VersionOptions>,
+) -> Result<Json<Version>> {
+    kept(node.limiter.control(), options.version).await.map(Json)
+}
+
+async fn kept(control: &Control, version: Option<u64>) -> Result<Version> {
+    control.refresh().await;
+    let found = match version {
+        Some(version) => control.history().into_iter().find(|kept| kept.version == version),
+        None => control.published(),
+    };
+    found
+        .map(Version::from)
+        .ok_or_else(|| ApiError::not_found("that version is not in the history"))
+}
+
 /// An earlier version to publish again.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -220,12 +249,9 @@ pub(super) async fn roll_back(
 ) -> Result<Json<Version>> {
     apart(async move {
         let control = node.limiter.control();
-        control.refresh().await;
-        let earlier = control.history().into_iter().find(|kept| kept.version == to);
-        let earlier = earlier
-            .ok_or_else(|| ApiError::not_found(format!("version {to} is not in the history")))?;
+        let earlier = kept(control, Some(to)).await?;
         let comment = Some(format!("back to version {to}"));
-        Ok(Json(control.publish(earlier.text.clone(), comment, base_version).await?.into()))
+        Ok(Json(control.publish(earlier.text, comment, base_version).await?.into()))
     })
     .await
 }

@@ -73,6 +73,32 @@ async fn saved(node: &Tidegate) {
 }
 
 #[tokio::test]
+async fn a_folder_that_was_written_under_another_secret_is_warned_of() {
+    let mut node = start(RULES);
+    node.set_record("k1", json!({"tier": "pro"})).await;
+    node.restart();
+    assert!(!node.logs().contains("another `secret`"));
+    node.kill();
+    node.rewrite(&format!("secret: a-new-and-long-enough-secret{RULES}"));
+    node.restart();
+    assert!(node.logs().contains("another `secret`"), "{}", node.logs());
+}
+
+#[tokio::test]
+async fn a_folder_of_a_later_format_is_refused() {
+    let mut node = start(RULES);
+    node.set_record("k1", json!({"tier": "pro"})).await;
+    assert!(node.stop().success());
+    let database = redb::Database::open(state_file(&node)).unwrap();
+    let (writing, meta) =
+        (database.begin_write().unwrap(), redb::TableDefinition::<&str, u64>::new("meta"));
+    writing.open_table(meta).unwrap().insert("format", 2).unwrap();
+    writing.commit().unwrap();
+    drop(database);
+    assert!(refusal(state_file(&node).parent().unwrap()).contains("has format 2"));
+}
+
+#[tokio::test]
 async fn a_locked_folder_is_named() {
     let first = start(RULES);
     first.set_record("k1", json!({"tier": "pro"})).await;

@@ -4,6 +4,7 @@ mod bans;
 mod commands;
 mod data_folder;
 mod fleet;
+mod format_1;
 mod import;
 mod monitoring;
 mod records;

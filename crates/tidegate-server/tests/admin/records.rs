@@ -27,6 +27,18 @@ async fn a_record_changes_the_limit_and_keeps_the_usage() {
 }
 
 #[tokio::test]
+async fn an_upgrade_within_a_quota_s_period_keeps_what_was_used() {
+    let mut node = start(RULES);
+    node.check(json!({"rule": "yearly", "client": "k1", "cost": 500})).await;
+    assert_eq!(node.request("k1").await, 429);
+    node.set_record("k1", json!({"limits": {"yearly": "2000/year"}})).await;
+    assert_eq!(node.request("k1").await, 200);
+    assert!(node.stop().success());
+    node.restart();
+    assert_eq!(node.get("/v1/usage?rule=yearly&client=k1").await["remaining"], 1_499);
+}
+
+#[tokio::test]
 async fn a_temporary_record_lies_over_the_lasting_one() {
     let node = start(RULES);
     let lasting = node.set_record("k1", json!({"tier": "pro", "label": "Acme"})).await;

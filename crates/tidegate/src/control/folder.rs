@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 use tidegate_core::{CounterId, Timestamp};
+use tracing::warn;
 
 use super::entry::{self, Encoded};
 use super::{ControlError, DataDirProblem};
@@ -26,13 +27,15 @@ type Outcome<T = ()> = Result<T, DataDirProblem>;
 
 pub(super) struct Folder {
     path: PathBuf,
+    /// Tells one `secret` from another.
+    secret_mark: u64,
     /// Dropped after any failure: redb recovers only by being opened again.
     database: Option<Database>,
 }
 
 impl Folder {
-    pub(super) fn new(path: &Path) -> Result<Self, ControlError> {
-        Ok(Self { path: path.into(), database: None })
+    pub(super) fn new(path: &Path, secret_mark: u64) -> Result<Self, ControlError> {
+        Ok(Self { path: path.into(), secret_mark, database: None })
     }
 
     /// A path that cannot be looked at counts as existing, so that opening it says why.
@@ -57,14 +60,17 @@ impl Folder {
         let database = builder.open(self.path.join(FILE)).map_err(problem)?;
 
         let reading = database.begin_read().map_err(problem)?;
-        let format = reading
-            .open_table(META)
-            .map_err(problem)?
-            .get("format")
-            .map_err(problem)?
-            .map(|format| format.value());
+        let meta = reading.open_table(META).map_err(problem)?;
+        let noted = |name| meta.get(name).map(|row| row.map(|it| it.value())).map_err(problem);
+        let format = noted("format")?;
         if format != Some(FORMAT) {
             return Err(DataDirProblem::Format(format.unwrap_or(0)));
+        }
+        if noted("secret")?.is_some_and(|mark| mark != self.secret_mark) {
+            warn!(
+                folder = %self.path.display(),
+                "the data folder was written under another `secret`, so its records, bans and usage match no client"
+            );
         }
         for row in reading.open_table(ENTRIES).map_err(problem)?.iter().map_err(problem)? {
             let (key, text) = row.map_err(problem)?;
@@ -124,7 +130,9 @@ impl Folder {
     }
 
     pub(super) fn write(&mut self, entries: &[Encoded], counters: &[SavedCounter]) -> Outcome {
+        let secret_mark = self.secret_mark;
         self.transact(|writing| {
+            writing.open_table(META)?.insert("secret", secret_mark)?;
             let mut table = writing.open_table(ENTRIES)?;
             for (key, text) in entries {
                 table.insert(key.as_str(), text.as_str())?;

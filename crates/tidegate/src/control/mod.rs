@@ -63,7 +63,9 @@ pub struct Control {
 impl Control {
     /// Reads the data folder, if there is one.
     pub(crate) fn new(settings: &Settings, clock: Clock) -> Result<Self, ControlError> {
-        let saver = settings.data_dir.as_deref().map(Saver::new).transpose()?;
+        let secret = settings.secret.as_ref().map_or("", |secret| secret.expose());
+        let saver =
+            settings.data_dir.as_deref().map(|path| Saver::new(path, secret)).transpose()?;
         let replica = Replica::new(clock, saver);
         if let Some(saver) = &replica.saver {
             match saver.load(&replica) {

@@ -13,7 +13,7 @@ type Outcome<T = ()> = Result<T, DataDirProblem>;
 pub(super) enum Folder {}
 
 impl Folder {
-    pub(super) fn new(_: &Path) -> Result<Self, ControlError> {
+    pub(super) fn new(_: &Path, _: u64) -> Result<Self, ControlError> {
         Err(ControlError::Invalid("`data_dir` needs the crate's `data-dir` feature".into()))
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tidegate_core::Digester;
 use tracing::{error, info};
 
 use super::entry::{Decoder, Encoded};
@@ -42,8 +43,9 @@ struct State {
 }
 
 impl Saver {
-    pub(super) fn new(path: &Path) -> Result<Self, ControlError> {
-        let folder = Some(Folder::new(path)?);
+    pub(super) fn new(path: &Path, secret: &str) -> Result<Self, ControlError> {
+        let secret_mark = Digester::stable(secret.as_bytes()).digest(0, b"").low_bits();
+        let folder = Some(Folder::new(path, secret_mark)?);
         let state = Mutex::new(State { folder, counters: Vec::new(), purged_at: Instant::now() });
         let ((outbox, failure), saved_at) = (Default::default(), Mutex::new(Instant::now()));
         Ok(Self { path: path.into(), outbox, state, failure, saved_at })

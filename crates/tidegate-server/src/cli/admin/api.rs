@@ -92,18 +92,15 @@ impl Api {
         call: Call,
         words: impl FnOnce(T) -> String,
     ) -> Result<()> {
-        let answer = self.fetch(call).await?;
+        let answer = self.send(call).await?.collect().await?.to_bytes();
+        let json = if answer.is_empty() { b"null" } else { &answer[..] };
         let text = if self.json {
-            format!("{:#}", serde_json::from_slice::<serde_json::Value>(&answer)?)
+            serde_json::from_slice(json).map(|value: serde_json::Value| format!("{value:#}"))
         } else {
-            words(self.parse(&answer)?)
+            serde_json::from_slice(json).map(words)
         };
+        let text = text.with_context(|| format!("{} is not an admin listener", self.admin))?;
         print(format!("{}\n", text.trim_end()).as_bytes())
-    }
-
-    /// Makes the call and reads its answer.
-    pub(super) async fn ask<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
-        self.parse(&self.fetch(call).await?)
     }
 
     /// Prints the answer as it arrives.
@@ -114,17 +111,6 @@ impl Api {
             print(&frame.into_data().unwrap_or_default())?;
         }
         Ok(())
-    }
-
-    fn parse<T: DeserializeOwned>(&self, answer: &[u8]) -> Result<T> {
-        serde_json::from_slice(answer)
-            .with_context(|| format!("{} did not answer as an admin listener does", self.admin))
-    }
-
-    /// An answer without content reads as `null`.
-    async fn fetch(&self, call: Call) -> Result<Bytes> {
-        let answer = self.send(call).await?.collect().await?.to_bytes();
-        Ok(if answer.is_empty() { Bytes::from_static(b"null") } else { answer })
     }
 
     async fn send(&self, Call { method, target, body }: Call) -> Result<Incoming> {
@@ -167,7 +153,7 @@ impl Api {
 }
 
 /// A reader that has seen enough, as `head` has, is no failure.
-pub(super) fn print(text: &[u8]) -> Result<()> {
+fn print(text: &[u8]) -> Result<()> {
     match io::stdout().write_all(text) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use http::Method;
 use tidegate::control::Switch;
 use tidegate::rules::Span;
 
-use super::api::{Api, Call, print};
+use super::api::{Api, Call};
 use super::show::{or_dash, table, time};
 use crate::admin::rules::{History, NewSwitch, Rollback, RuleInForce, Rules, Version};
 
@@ -79,7 +79,6 @@ struct Base {
 impl Args {
     pub(super) async fn run(self, api: &Api) -> Result<()> {
         let published = |new: Version| format!("Published version {}.", new.version);
-        let history = Call::new(Method::GET, "/v1/rules/history");
         match self.action.unwrap_or(Action::List) {
             Action::List => api.report(Call::new(Method::GET, "/v1/rules"), overview).await,
             Action::Disable(timed) => timed.switch(Switch::Disabled, api).await,
@@ -94,11 +93,12 @@ impl Args {
                     .query("comment", comment);
                 api.report(call.file(&file)?, published).await
             }
-            Action::History => api.report(history, versions).await,
+            Action::History => {
+                api.report(Call::new(Method::GET, "/v1/rules/history"), versions).await
+            }
             Action::Show { version } => {
-                let History { versions } = api.ask(history).await?;
-                let kept = versions.iter().find(|it| version.is_none_or(|v| v == it.version));
-                print(kept.context("the history has no such version")?.text.as_bytes())
+                let call = Call::new(Method::GET, "/v1/rules/published").query("version", version);
+                api.report(call, |kept: Version| kept.text).await
             }
             Action::Rollback { to, base: Base { base_version } } => {
                 let call = Call::new(Method::POST, "/v1/rules/rollback");
