@@ -1,0 +1,171 @@
+//! One rule, asked over and over by code that needs only the gist of the answer.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use thread_local::ThreadLocal;
+use tidegate_core::meter::MAX_UNITS;
+use tidegate_core::op::{Action, NEVER, Op, Take};
+use tidegate_core::rules::{Allowance, Percent};
+use tidegate_core::{CounterId, Meter, Timestamp};
+
+use super::rulebook::Rulebook;
+use super::stats::{Event, Total};
+use super::{Check, Limiter, UnknownRule};
+use crate::{Decision, Ruling};
+
+/// The quickest way to ask one rule. It follows reloads, and allows all while the rule is gone.
+///
+/// ```
+/// use tidegate::rules::{Rate, Rule};
+/// use tidegate::{Gist, Limiter, Settings};
+///
+/// let rule = Rule::limit("api", Rate::per_minute(10)).with_key("user".parse()?);
+/// let api = Limiter::new(Settings::with_rules([rule]))?.rule("api")?;
+/// assert!(matches!(api.check_now("ann", 4), Ok(Gist::Allowed { remaining: Some(6), .. })));
+/// assert!(matches!(api.check_now("ann", 7), Ok(Gist::Refused { retry_after: Some(_) })));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct RuleHandle {
+    limiter: Limiter,
+    name: Box<str>,
+    shortcuts: ThreadLocal<RefCell<Shortcut>>,
+}
+
+/// The short form of a [`Decision`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Gist {
+    /// The request may go ahead.
+    Allowed {
+        /// What the client has left, if it has a limit and that is known.
+        remaining: Option<u64>,
+        /// How long to wait first.
+        delay: Duration,
+    },
+    /// It may not.
+    Refused {
+        /// How long until it may. Absent if waiting will not help.
+        retry_after: Option<Duration>,
+    },
+}
+
+/// One thread's own reference to the rules, so that a check writes to nothing but its counter.
+struct Shortcut {
+    book: Arc<Rulebook>,
+    /// The rule's position and meter, if it is a bare rate on the embedded store.
+    plain: Option<(usize, Meter)>,
+}
+
+impl Limiter {
+    /// A handle on the rule of this name.
+    ///
+    /// # Errors
+    ///
+    /// There is none.
+    pub fn rule(&self, name: &str) -> Result<RuleHandle, UnknownRule> {
+        self.plan().position(name)?;
+        Ok(RuleHandle { limiter: self.clone(), name: name.into(), shortcuts: ThreadLocal::new() })
+    }
+}
+
+impl RuleHandle {
+    /// Asks for `cost` units on behalf of `client`, without waiting.
+    ///
+    /// # Errors
+    ///
+    /// The full check, to be awaited, if a shared store must be asked or the rule needs to hear of
+    /// the response. Neither happens with a plain rate on the embedded store.
+    #[inline]
+    pub fn check_now(&self, client: impl AsRef<[u8]>, cost: u64) -> Result<Gist, Box<Check>> {
+        let client = client.as_ref();
+        let mut shortcut = self.shortcuts.get_or(|| self.shortcut().into()).borrow_mut();
+        if shortcut.book.is_retired.load(Relaxed) {
+            *shortcut = self.shortcut();
+        }
+        shortcut.take(client, cost).map_or_else(|| self.check_in_full(client, cost), Ok)
+    }
+
+    #[cold]
+    fn shortcut(&self) -> Shortcut {
+        let book = self.limiter.0.book.load_full();
+        let plain = book.rules.position(&self.name).and_then(|position| {
+            let policy = &book.policies[position];
+            let rule = &*policy.rule;
+            let meter = policy.meter(rule.allowance, Percent::ZERO, None, Timestamp::default)?;
+            let is_plain = matches!(rule.allowance, Allowance::Rate { .. })
+                && book.stores.iter().next().is_none()
+                && book.node.insight.is_none()
+                && policy.overages.is_empty()
+                && policy.patience(&meter) == 0
+                && rule.ban.is_none()
+                && !(rule.shadow || rule.flag || rule.envoy || policy.needs_response);
+            is_plain.then_some((position, meter))
+        });
+        Shortcut { book, plain }
+    }
+
+    #[inline(never)]
+    fn check_in_full(&self, client: &[u8], cost: u64) -> Result<Gist, Box<Check>> {
+        let Ok(check) = self.limiter.check_rule(&self.name, client, cost) else {
+            return Ok(Gist::Allowed { remaining: None, delay: Duration::ZERO });
+        };
+        let decision = check.now()?;
+        match decision.ticket.as_ref().and_then(|ticket| ticket.rules().next()) {
+            Some(_) => Err(Box::new(Check::made(decision))),
+            None => Ok(Gist::from(&decision)),
+        }
+    }
+}
+
+impl Shortcut {
+    #[inline]
+    fn take(&self, client: &[u8], cost: u64) -> Option<Gist> {
+        let (book, node) = (&*self.book, &*self.book.node);
+        let (position, meter) = self.plain.filter(|_| cost > 0 && node.control.is_empty())?;
+        let policy = &book.policies[position];
+        let client = book.rules.client_of(position, &[client], &node.digester).ok()?;
+        let take = Action::Take(Take::of(cost.min(MAX_UNITS)));
+        let op = Op::new(CounterId::new(policy.id, client.id), meter, take);
+        let reply = node.local.apply(&op, node.clock.now());
+
+        policy.counts.add(if reply.fits { Event::Allowed } else { Event::Refused });
+        node.totals.add(if reply.fits { Total::Allowed } else { Total::Limited });
+        Some(match reply.wait {
+            _ if reply.fits => Gist::Allowed { remaining: Some(reply.remaining), delay: Duration::ZERO },
+            NEVER => Gist::Refused { retry_after: None },
+            wait => Gist::Refused { retry_after: Some(Duration::from_micros(wait)) },
+        })
+    }
+}
+
+impl From<&Decision> for Gist {
+    fn from(decision: &Decision) -> Self {
+        let headline = decision.headline();
+        if decision.is_allowed() {
+            let remaining = headline.and_then(|verdict| Some(verdict.reading?.remaining));
+            return Self::Allowed { remaining, delay: decision.delay };
+        }
+        let retry_after = match headline.map(|verdict| verdict.ruling) {
+            Some(Ruling::Over { retry_after }) => retry_after,
+            _ => decision.retry_after_secs().map(Duration::from_secs),
+        };
+        Self::Refused { retry_after }
+    }
+}
+
+impl Gist {
+    /// Whether the request may go ahead.
+    pub fn is_allowed(&self) -> bool {
+        matches!(self, Self::Allowed { .. })
+    }
+}
+
+impl fmt::Debug for RuleHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RuleHandle").field(&self.name).finish()
+    }
+}
