@@ -23,6 +23,7 @@ macro_rules! digest {
 
         impl $name {
             /// The digest with these bytes.
+            #[inline]
             pub fn from_bytes(bytes: [u8; 12]) -> Self {
                 let (words, _) = bytes.as_chunks();
                 Self([words[0], words[1], words[2]].map(u32::from_be_bytes))
@@ -163,7 +164,7 @@ impl Digester {
     }
 
     /// The digest of `bytes`. Equal bytes in different domains are different clients.
-    #[inline]
+    #[inline(always)]
     pub fn digest(&self, domain: u64, bytes: &[u8]) -> ClientId {
         match &self.0 {
             Function::Stable(key) => keyed(key, domain, bytes),

@@ -21,8 +21,8 @@ pub mod store;
 pub use self::clock::Clock;
 pub use self::decision::{Decision, Outcome, Reading, Ruling, Verdict};
 pub use self::limiter::{
-    BuildError, Builder, Check, Directory, Finish, Limiter, Outcomes, Plan, RuleStats, Stats,
-    StoreStats, Ticket, UnknownRule, UnsealError, WeakLimiter,
+    BuildError, Builder, Check, Directory, Finish, Gist, Limiter, Outcomes, Plan, RuleHandle,
+    RuleStats, Stats, StoreStats, Ticket, UnknownRule, UnsealError, WeakLimiter,
 };
 pub use self::settings::Settings;
 pub use tidegate_core::{Algorithm, ClientId, CounterId, Digester, Timestamp, envoy, rules};

@@ -3,6 +3,7 @@
 mod compare;
 mod insight;
 mod latency;
+mod library;
 mod memory;
 mod peers;
 mod variety;
@@ -24,7 +25,9 @@ pub(crate) struct Row {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Row> {
-    [peers::ROWS, memory::ROWS, latency::ROWS, variety::ROWS, insight::ROWS].into_iter().flatten()
+    [peers::ROWS, library::ROWS, memory::ROWS, latency::ROWS, variety::ROWS, insight::ROWS]
+        .into_iter()
+        .flatten()
 }
 
 /// The options of a run.

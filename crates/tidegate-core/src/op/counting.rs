@@ -14,7 +14,7 @@ const MAX_PATIENCE: u64 = 3_600 * SECOND;
 /// How much time passed across a clock step is unknown. This much is assumed.
 const STEP_CREDIT: u64 = SECOND;
 
-#[inline]
+#[inline(always)]
 pub(super) fn apply<G: Gauge>(
     gauge: &G,
     tally: &mut G::Tally,
@@ -45,7 +45,7 @@ pub(super) fn apply<G: Gauge>(
 }
 
 /// Brings the tally up to `now`, and returns its time.
-#[inline]
+#[inline(always)]
 fn catch_up<G: Gauge>(
     gauge: &G,
     tally: &mut G::Tally,
@@ -65,13 +65,13 @@ fn catch_up<G: Gauge>(
 }
 
 /// How long the last delayed request still has to wait. Any more than `patience` is clock skew.
-#[inline]
+#[inline(always)]
 fn queue_ahead<G: Gauge>(at: Timestamp, now: Timestamp, patience: u64) -> u64 {
     let ahead = at.micros_since(now);
     if G::LENDS || ahead > patience { 0 } else { ahead }
 }
 
-#[inline]
+#[inline(always)]
 fn take<G: Gauge>(
     gauge: &G,
     tally: &mut G::Tally,

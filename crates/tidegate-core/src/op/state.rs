@@ -36,7 +36,7 @@ impl Meter {
 
 impl Counter {
     /// [`State::apply`], for a store that keeps bare counters.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&mut self, held: &mut Held, op: &Op, now: Timestamp, admitted: bool) -> Reply {
         if admitted && matches!(op.action, Action::Reset) {
             (*self, *held) = Default::default();

@@ -49,7 +49,7 @@ impl<'a> Part<'a> {
     }
 
     /// A value that was given outright, spelt as a request's would be.
-    #[inline]
+    #[inline(always)]
     pub(super) fn given(attribute: &'a Attribute, value: &'a [u8], ipv6_prefix: u8) -> Self {
         let value = match attribute.source() {
             Source::Ip => match network_start(value) {
@@ -65,7 +65,7 @@ impl<'a> Part<'a> {
     }
 
     /// Applies `ignore_case`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn folded_if(self, ignore_case: bool) -> Self {
         match self {
             Self::Value(attribute, Cow::Borrowed(value)) if ignore_case => {
@@ -84,7 +84,7 @@ impl<'a> Part<'a> {
     }
 
     /// The client of a key that has only this part.
-    #[inline]
+    #[inline(always)]
     pub(super) fn client(&self, digester: &Digester) -> Client {
         match self {
             Self::Value(attribute, value) => digester.digest(attribute.domain(), value).into(),

@@ -86,7 +86,7 @@ impl RuleSet {
     /// `parts` has one value for each attribute of the key; a rule without a key ignores it. For a
     /// `first_of` key it is an attribute and its value, or a value alone, which is then an address
     /// if it looks like one and the key has `ip`, and else belongs to the first attribute.
-    #[inline]
+    #[inline(always)]
     pub fn client_of(
         &self,
         rule: usize,
@@ -139,7 +139,7 @@ impl RuleSet {
         Part::given(attribute, value, self.options.ipv6_prefix).client(digester).id
     }
 
-    #[inline]
+    #[inline(always)]
     fn part<'a>(
         &self,
         rule: &Rule,

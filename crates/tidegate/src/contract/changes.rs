@@ -1,7 +1,7 @@
 //! Reloads, resets and late charges.
 
 use super::fleet::{Backend, one_rule, settings};
-use crate::{Algorithm, BuildError, Plan};
+use crate::{Algorithm, BuildError, Gist, Plan};
 
 fn plan_for(fleet: &super::fleet::Fleet, cost: u64) -> Plan {
     let mut plan = fleet.next_node().plan();
@@ -93,4 +93,26 @@ fn a_reload_gives_leases_back_and_keeps_the_statistics() {
     fleet.reload(&one_rule(rule));
     assert_eq!(fleet.remaining(), 99_700);
     assert_eq!(fleet.nodes[0].stats().rules[0].allowed, 100);
+}
+
+#[test]
+fn a_handle_answers_as_a_full_check_does_through_reloads() {
+    let [short, full] = [(); 2].map(|()| Backend::Embedded.rule("limit: 1/s"));
+    let (handle, mut rng) = (short.nodes[0].rule("r").unwrap(), fastrand::Rng::with_seed(1));
+    let options = ["soft: 50%", "flag: true", "shadow: true", "max_delay: 1s", "burst: 3"];
+    let algorithms = Algorithm::ALL.map(|algorithm| format!("algorithm: {algorithm}"));
+    for option in algorithms.iter().map(String::as_str).chain(options) {
+        for fleet in [&short, &full] {
+            fleet.reload(&one_rule(&format!("limit: 6/s, {option}")));
+        }
+        for _ in 0..200 {
+            let (cost, pause) = (rng.u64(..8), std::time::Duration::from_millis(rng.u64(..400)));
+            short.pass(pause);
+            let expected = Gist::from(&full.pass(pause).spend(cost));
+            assert_eq!(handle.check_now("ann", cost).unwrap(), expected, "{option}");
+        }
+    }
+    assert_eq!(short.nodes[0].stats().outcomes, full.nodes[0].stats().outcomes);
+    short.reload(&one_rule("concurrent: 1"));
+    assert!(handle.check_now("ann", 1).unwrap_err().now().unwrap().ticket.is_some());
 }

@@ -106,6 +106,14 @@ impl Control {
         }
     }
 
+    /// Whether there is no record, ban or switch that could bear on a decision.
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.has_records()
+            && !self.has_bans()
+            && self.replica.table.values(entry::Kind::Switch) == 0
+    }
+
     /// Whether decisions should be sent here yet. They should not while the store's records are
     /// being read for the first time. A store that is down does not hold the node back.
     pub async fn is_ready(&self) -> bool {

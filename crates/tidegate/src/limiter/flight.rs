@@ -39,6 +39,11 @@ enum Progress {
 }
 
 impl Check {
+    #[inline]
+    pub(super) fn made(decision: Decision) -> Self {
+        Self(Progress::Made(decision))
+    }
+
     /// The decision, if no store had to be asked: always so on the embedded store.
     ///
     /// # Errors
@@ -100,7 +105,7 @@ pub(super) fn launch(mut plan: Plan) -> Check {
     let (now, mut refunds) = (plan.draft.began, Refunds::new());
     let decision = conclude(&mut plan, now, &mut refunds);
     refunds.into_iter().for_each(|refund| refund.send(None, ()));
-    Check(Progress::Made(decision))
+    Check::made(decision)
 }
 
 /// Answers what the node can without a store.

@@ -135,7 +135,9 @@ impl Shortcut {
         policy.counts.add(if reply.fits { Event::Allowed } else { Event::Refused });
         node.totals.add(if reply.fits { Total::Allowed } else { Total::Limited });
         Some(match reply.wait {
-            _ if reply.fits => Gist::Allowed { remaining: Some(reply.remaining), delay: Duration::ZERO },
+            _ if reply.fits => {
+                Gist::Allowed { remaining: Some(reply.remaining), delay: Duration::ZERO }
+            }
             NEVER => Gist::Refused { retry_after: None },
             wait => Gist::Refused { retry_after: Some(Duration::from_micros(wait)) },
         })

@@ -11,6 +11,7 @@ mod claim;
 mod conclusion;
 mod draft;
 mod flight;
+mod handle;
 mod node;
 mod plan;
 mod policy;
@@ -25,6 +26,7 @@ mod ticket;
 mod upkeep;
 
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
@@ -34,6 +36,7 @@ use tidegate_core::{Digester, Timestamp};
 
 pub use self::builder::{BuildError, Builder};
 pub use self::flight::Check;
+pub use self::handle::{Gist, RuleHandle};
 use self::node::Node;
 pub use self::plan::{Plan, UnknownRule};
 pub use self::records::Directory;
@@ -169,6 +172,7 @@ impl Limiter {
     fn install(&self, settings: Arc<Settings>, rules: Option<Vec<Rule>>) -> Result<(), BuildError> {
         let old = self.0.book.load_full();
         self.0.book.store(Arc::new(old.succeeded_by(settings, rules)?));
+        old.is_retired.store(true, Relaxed);
         old.stores.iter().for_each(|store| store.surrender_all(&()));
         Ok(())
     }

@@ -189,7 +189,7 @@ impl Plan {
     }
 
     #[inline]
-    fn position(&self, name: &str) -> Result<usize, UnknownRule> {
+    pub(super) fn position(&self, name: &str) -> Result<usize, UnknownRule> {
         self.book.rules.position(name).ok_or_else(|| {
             let names = self.book.rules.rules().iter().map(|rule| rule.name.as_str());
             let nearest =

@@ -1,6 +1,7 @@
 //! Everything that a reload replaces, in one piece, so that no decision sees half of a change.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use tidegate_core::rules::{Rule, RuleSet};
 
@@ -17,6 +18,8 @@ pub(super) struct Rulebook {
     /// One for each rule, in the same order.
     pub(super) policies: Vec<Policy>,
     pub(super) stores: Stores,
+    /// Set once another has taken its place.
+    pub(super) is_retired: AtomicBool,
 }
 
 impl Rulebook {
@@ -32,7 +35,7 @@ impl Rulebook {
             Policy::new(rule, namesake.map(|it| Arc::clone(&it.counts)).unwrap_or_default())
         };
         let policies = rules.rules().iter().map(policy).collect();
-        Self { node, settings, rules: Arc::new(rules), policies, stores }
+        Self { node, settings, rules: Arc::new(rules), policies, stores, is_retired: false.into() }
     }
 
     pub(super) fn succeeded_by(

@@ -69,7 +69,7 @@ impl Embedded {
     }
 
     /// Runs an operation on its own.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(&self, op: &Op, now: Timestamp) -> Reply {
         self.apply_in(&mut self.shards[shard_of(op.counter)].0.lock(), op, now, true)
     }
@@ -95,16 +95,13 @@ impl Embedded {
         op::execute_group(ops, welcome, apply, reply);
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply_in(&self, shard: &mut Shard, op: &Op, now: Timestamp, admitted: bool) -> Reply {
+        let reply = shard.apply(op, now, admitted, &self.occupancy);
         if self.is_saved && op.meter.window().is_some_and(|window| window >= DURABLE_WINDOW) {
-            let reply = shard.apply(op, now, admitted, &self.occupancy);
-            if shard.contains(op.counter) {
-                shard.changed.insert(op.counter);
-            }
-            return reply;
+            shard.note_change(op.counter);
         }
-        shard.apply(op, now, admitted, &self.occupancy)
+        reply
     }
 
     /// Notes what a shared store said of a counter.

@@ -46,7 +46,7 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    #[inline]
+    #[inline(always)]
     pub(super) fn apply(
         &mut self,
         op: &Op,
@@ -65,7 +65,14 @@ impl Shard {
         self.apply_elsewhere(op, now, admitted, occupancy)
     }
 
+    pub(super) fn note_change(&mut self, id: CounterId) {
+        if self.contains(id) {
+            self.changed.insert(id);
+        }
+    }
+
     /// Handles a log, a semaphore or a new key.
+    #[inline(never)]
     fn apply_elsewhere(
         &mut self,
         op: &Op,
