@@ -1,4 +1,10 @@
 //! A rate limiter that counts in process or across a fleet on Redis.
+//!
+//! Start with [`Limiter`], which is built from [`Settings`] and their [`rules`].
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
 
 mod clock;
 #[cfg(feature = "config")]

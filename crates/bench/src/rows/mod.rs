@@ -6,6 +6,7 @@ mod latency;
 mod library;
 mod memory;
 mod peers;
+mod regions;
 mod variety;
 
 use std::path::PathBuf;
@@ -25,9 +26,17 @@ pub(crate) struct Row {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Row> {
-    [peers::ROWS, library::ROWS, memory::ROWS, latency::ROWS, variety::ROWS, insight::ROWS]
-        .into_iter()
-        .flatten()
+    [
+        peers::ROWS,
+        library::ROWS,
+        memory::ROWS,
+        latency::ROWS,
+        regions::ROWS,
+        variety::ROWS,
+        insight::ROWS,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// The options of a run.

@@ -3,6 +3,7 @@
 //! They run `redis-server`, or the program that `TIDEGATE_TEST_REDIS` names, such as Valkey's.
 
 mod cluster;
+mod regions;
 mod sentinel;
 
 use std::ffi::OsString;
@@ -14,6 +15,7 @@ use redis::{Cmd, FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
 pub use self::cluster::Cluster;
+pub use self::regions::Regions;
 pub use self::sentinel::Sentinel;
 use crate::{PATIENCE, Process, Signal, free_address, program, wait_until};
 

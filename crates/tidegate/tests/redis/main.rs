@@ -6,5 +6,7 @@ mod access;
 mod batching;
 mod cluster;
 mod outages;
+#[cfg(feature = "config")]
+mod regions;
 mod sentinel;
 mod store;
