@@ -10,5 +10,6 @@ mod monitoring;
 mod records;
 mod regions;
 mod rules;
+mod store_loss;
 mod support;
 mod usage;

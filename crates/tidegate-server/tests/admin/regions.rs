@@ -66,6 +66,26 @@ async fn records_bans_and_rules_reach_every_region() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_reset_in_one_region_frees_a_client_in_all() {
+    let world = World::new();
+    let nodes = world.nodes().await;
+    let rule = |scope| format!("- {{ name: {scope}, key: user, limit: 5/30d, scope: {scope} }}\n");
+    nodes[0].ok("PUT", "/v1/rules?base_version=0", rule("home") + &rule("global")).await;
+    let all_have = async |remaining: u32| {
+        let standings = join_all(nodes.iter().map(|node| node.get("/v1/usage?client=sam"))).await;
+        standings
+            .iter()
+            .all(|it| column(&it["rules"], "remaining") == json!([remaining, remaining]))
+    };
+    eventually("the rules", async || all_have(5).await).await;
+    nodes[1].check(json!({"attributes": {"user": "sam"}, "cost": 5})).await;
+    eventually("the usage", async || all_have(0).await).await;
+    nodes[2].ok("DELETE", "/v1/usage?client=sam", "").await;
+    eventually("the reset", async || all_have(5).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn after_a_partition_the_later_write_wins_everywhere() {
     let world = World::new();
     let nodes = world.nodes().await;
