@@ -169,8 +169,10 @@ impl Digester {
         match &self.0 {
             Function::Stable(key) => keyed(key, domain, bytes),
             Function::Local([first, second]) => {
-                let low = first.hash_with_tweak(bytes, domain);
-                let high = second.hash_with_tweak(bytes, domain);
+                // The library adds to the tweak without wrapping, which panics in a debug build.
+                let tweak = domain & (u64::MAX >> 4);
+                let low = first.hash_with_tweak(bytes, tweak);
+                let high = second.hash_with_tweak(bytes, tweak);
                 ClientId([high as u32, low as u32, (low >> 32) as u32])
             }
         }
@@ -222,5 +224,13 @@ mod tests {
         let [api, login] = [b"api", b"log"].map(|name| CounterId::new(RuleId::of(name), client));
         assert_ne!(api, login);
         assert_eq!(api.tag(), login.tag());
+    }
+
+    #[test]
+    fn a_local_digest_takes_any_domain_at_any_length() {
+        let digester = Digester::local([1, 2]);
+        for bytes in (0..120).map(|length| vec![0xff; length]) {
+            assert_ne!(digester.digest(u64::MAX, &bytes), digester.digest(0, &bytes));
+        }
     }
 }
