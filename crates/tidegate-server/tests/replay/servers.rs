@@ -12,12 +12,12 @@ const RULES: &str = "rules:
   - { name: in-flight, key: ip, concurrent: 100 }";
 const KEYS: [&str; 5] = ["a", "a", "b", "a", "a"];
 
-/// Starts a server in a new folder. In `config`, `ADDRESS` and `PORT` are where it is to listen.
+/// Starts a server in a new folder. In `config`, `$ADDRESS` and `$PORT` are where it is to listen.
 fn start(name: &str, arguments: &str, file: &str, config: &str) -> (Process, SocketAddr, TempDir) {
     let (folder, address) = (TempDir::new().unwrap(), free_address());
     let config = config
-        .replace("ADDRESS", &address.to_string())
-        .replace("PORT", &address.port().to_string());
+        .replace("$ADDRESS", &address.to_string())
+        .replace("$PORT", &address.port().to_string());
     fs::write(folder.path().join(file), config).unwrap();
     let mut command = Command::new(program(name));
     command.args(arguments.split(' ')).current_dir(&folder).env("HOME", folder.path());
@@ -38,13 +38,18 @@ async fn send_requests(address: SocketAddr) {
 
 async fn assert_replays(folder: &Path, arguments: &str, format: &str) {
     let log = arguments.rsplit(' ').next().unwrap();
-    let lines = || fs::read_to_string(folder.join(log)).unwrap_or_default().matches('\n').count();
+    let lines =
+        || fs::read_to_string(folder.join(log)).unwrap_or_default().matches("/v1/items").count();
     eventually("the requests to be logged", async || lines() == KEYS.len()).await;
     fs::write(folder.join("rules.yaml"), RULES).unwrap();
     let text =
         printed(replay(folder, &format!("--config rules.yaml --json {arguments}"), Stdio::null()));
     let report: Value = serde_json::from_str(&text).unwrap();
-    assert_eq!(["requests", "denied", "skipped"].map(|name| &report[name]), [5, 2, 0], "{text}");
+    assert_eq!(
+        [&report["rules"][0]["requests"], &report["denied"], &report["skipped"]],
+        [5, 2, 0],
+        "{text}"
+    );
     assert_eq!([0, 1].map(|rule| &report["rules"][rule]["clients"]), [2, 1], "{text}");
     assert_eq!(report["logs"][0]["format"], format);
 }
@@ -72,7 +77,7 @@ async fn nginx() {
             '"$http_referer" "$http_user_agent" "$http_x_api_key" $request_time';
           access_log json.log json;
           access_log longer.log longer;
-          server { listen ADDRESS; return 200; }
+          server { listen $ADDRESS; return 200; }
         }"#;
     let (_nginx, address, folder) =
         start("nginx", "-e stderr -p ./ -c nginx.conf", "nginx.conf", config);
@@ -89,7 +94,7 @@ async fn nginx() {
 #[tokio::test]
 #[ignore = "needs caddy"]
 async fn caddy() {
-    let config = "{\n admin off\n}\nhttp://ADDRESS {\n bind 127.0.0.1\n log {\n output file access.log\n }\n respond ok\n}\n";
+    let config = "{\n admin off\n}\nhttp://$ADDRESS {\n bind 127.0.0.1\n log {\n output file access.log\n }\n respond ok\n}\n";
     let (_caddy, address, folder) = start("caddy", "run", "Caddyfile", config);
     send_requests(address).await;
     assert_replays(folder.path(), "access.log", "caddy").await;
@@ -100,10 +105,16 @@ async fn caddy() {
 async fn traefik() {
     let config = "
 global: { checkNewVersion: false, sendAnonymousUsage: false }
-entryPoints: { web: { address: 'ADDRESS' } }
-accessLog: { filePath: access.log, format: json, fields: { headers: { defaultMode: keep } } }";
+entryPoints: { web: { address: '$ADDRESS' } }
+accessLog: { filePath: access.log, format: json, addInternals: true, fields: { headers: { defaultMode: keep } } }";
     let (_traefik, address, folder) =
         start("traefik", "--configFile=traefik.yaml", "traefik.yaml", config);
+    // It listens before it logs.
+    eventually("Traefik to log", async || {
+        Client::new().get(format!("http://{address}/")).send().await;
+        fs::metadata(folder.path().join("access.log")).is_ok_and(|log| log.len() > 0)
+    })
+    .await;
     send_requests(address).await;
     assert_replays(folder.path(), "access.log", "traefik").await;
 }
@@ -114,7 +125,7 @@ async fn envoy() {
     let config = r#"
 static_resources:
   listeners:
-  - address: { socket_address: { address: 127.0.0.1, port_value: PORT } }
+  - address: { socket_address: { address: 127.0.0.1, port_value: $PORT } }
     filter_chains:
     - filters:
       - name: http
@@ -137,8 +148,7 @@ static_resources:
                   duration: "%DURATION%"
                   downstream_remote_address: "%DOWNSTREAM_REMOTE_ADDRESS%"
                   x_api_key: "%REQ(X-API-KEY)%""#;
-    let arguments =
-        "-c envoy.yaml --disable-hot-restart --concurrency 1 --file-flush-interval-msec 50";
+    let arguments = "-c envoy.yaml -l error --disable-hot-restart --concurrency 1 --file-flush-interval-msec 50";
     let (_envoy, address, folder) = start("envoy", arguments, "envoy.yaml", config);
     send_requests(address).await;
     assert_replays(folder.path(), "access.log", "envoy").await;

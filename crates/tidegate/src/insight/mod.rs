@@ -150,6 +150,10 @@ impl Insight {
             .filter(|(pair, ..)| wanted(pair))
             .map(|(pair, count, last)| (pair.clone(), count, *last))
             .collect();
+        #[expect(
+            clippy::mutable_key_type,
+            reason = "a pair goes by its rule's name, which is fixed"
+        )]
         let mut sums = HashMap::default();
         for (pair, count, last) in held {
             sums.entry(pair).or_insert((0, last)).0 += count;
