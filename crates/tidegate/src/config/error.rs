@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::yaml::Fault;
 
 /// More than anybody reads, and the rest are usually more of the same.
-const MAX_MISTAKES: usize = 100;
+pub(super) const MAX_MISTAKES: usize = 100;
 
 /// The most characters of a line that are shown, and of a message, which may quote a value.
 const MAX_EXCERPT: usize = 120;

@@ -12,6 +12,7 @@ use tidegate_core::rules::{
     Quota, Rate, Rule, Scope, Settle, Span, Tier, TimeZone, nearest,
 };
 
+use super::error::MAX_MISTAKES;
 use super::yaml::{Fault, Node, Value};
 
 /// Settings for every rule that has none of its own, and that they can apply to.
@@ -149,6 +150,9 @@ pub(super) fn read_rules<'a>(
         faults.push(Fault::new(message).at(list.place));
     }
     let read = |node: &'a Node| {
+        if faults.len() >= MAX_MISTAKES {
+            return None;
+        }
         let rule = node.read::<RuleForm>(faults)?.into_rule(node, defaults);
         Some((rule.map_err(|fault| faults.push(fault.at(node.place))).ok()?, node))
     };
