@@ -63,7 +63,8 @@ impl Fleet {
         if let Some(servers) = &servers {
             let prefix = FLEETS.fetch_add(1, Ordering::Relaxed);
             // A busy test machine must not look like a store that is down.
-            yaml += &format!("store: {{ url: '{}', prefix: f{prefix}-, timeout: 20s }}\n", servers.url);
+            yaml +=
+                &format!("store: {{ url: '{}', prefix: f{prefix}-, timeout: 20s }}\n", servers.url);
         }
         let nodes = (0..1 + usize::from(servers.is_some())).map(|_| Tidegate::start(BINARY, &yaml));
         Self { nodes: nodes.collect(), turn: AtomicUsize::new(0), _servers: servers }

@@ -8,7 +8,8 @@ use crate::fleet::{Fleet, Store, admitted, client_at, last_header};
 
 pub(crate) async fn soft_overage_is_admitted_and_marked(store: Store) {
     let api = Upstream::ok();
-    let fleet = Fleet::start(store, &api, "rules: [{ name: api, key: ip, limit: 10/day, soft: 20% }]");
+    let fleet =
+        Fleet::start(store, &api, "rules: [{ name: api, key: ip, limit: 10/day, soft: 20% }]");
     let client = Client::new();
     let call = || client.get(fleet.url("/")).header("x-ratelimit-overage", "forged");
     assert_eq!(admitted(10, call).await, 10);
@@ -33,7 +34,11 @@ pub(crate) async fn a_short_wait_is_spent_in_the_gateway_and_refunded_on_hang_up
     for _ in 0..2 {
         let waiting = tokio::spawn(client.get(fleet.url("/slow")).send());
         eventually("a request to wait", async || fleet.remaining("total", "").await == 98).await;
-        assert_eq!(client.get(fleet.url("/slow")).send().await.status, 429, "the queue is too long");
+        assert_eq!(
+            client.get(fleet.url("/slow")).send().await.status,
+            429,
+            "the queue is too long"
+        );
         waiting.abort();
         eventually("the refund", async || fleet.remaining("total", "").await == 99).await;
     }

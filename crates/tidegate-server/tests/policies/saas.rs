@@ -21,7 +21,8 @@ pub(crate) async fn customers_get_the_limits_of_their_plan(store: Store) {
         assert!(client.put(url).json(record).send().await.status < 300);
     }
     let last = fleet.nodes.last().unwrap().admin_url("/v1/clients/header.x-api-key/k3");
-    eventually("the records to spread", async || client.get(&last).send().await.status == 200).await;
+    eventually("the records to spread", async || client.get(&last).send().await.status == 200)
+        .await;
 
     for key in ["k1", "k2", "k3"] {
         assert_eq!(admitted(70, || call(key, "/v1/orders")).await, 70, "{key}");

@@ -78,7 +78,8 @@ pub(crate) async fn slots_come_back_however_a_request_ends(store: Store) {
     assert!(broken.is_err() || broken.unwrap().status == 502);
     comes_back("a broken response").await;
 
-    let impatient = Fleet::start(store, &backend, &format!("{ONE_SLOT}\ntimeouts: {{ response: 50ms }}"));
+    let impatient =
+        Fleet::start(store, &backend, &format!("{ONE_SLOT}\ntimeouts: {{ response: 50ms }}"));
     for _ in 0..3 {
         assert_eq!(client.get(impatient.url("/silent")).send().await.status, 504);
     }
