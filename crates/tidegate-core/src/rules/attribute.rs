@@ -175,7 +175,7 @@ fn whole(text: &str) -> Result<Attribute, ParseError> {
     }
     if text.is_empty()
         || text.len() > 256
-        || !text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+        || !text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     {
         refuse!(
             "`{text}` is not an attribute; write it like `ip`, `header.x-api-key` or `user`, and \

@@ -153,7 +153,7 @@ fn read_document<T>(
     variables: Variables<'_>,
     read: impl FnOnce(&Node, &mut Vec<Fault>) -> Option<T>,
 ) -> Result<T, ConfigError> {
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let parsed = if text.len() > MAX_FILE {
         Err(vec![Fault::new(format!("is larger than {}", Size(MAX_FILE)))])
     } else {

@@ -5,6 +5,7 @@
 
 mod de;
 mod parse;
+mod syntax;
 mod variables;
 
 use serde::de::DeserializeOwned;

@@ -3,23 +3,20 @@
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{
-    Budget, Location, MessageFormatter, NonFiniteFloatPolicy, Options, Spanned,
-    UserMessageFormatter,
-};
+use serde_saphyr::{Budget, Location, NonFiniteFloatPolicy, Options, Spanned};
 
 use super::variables::{Variables, hide_braces, show_braces};
-use super::{Entry, Fault, Node, Place, Value};
+use super::{Entry, Fault, Node, Place, Value, syntax};
 
 /// Twice as deep as any setting lies.
-const MAX_DEPTH: usize = 16;
+pub(super) const MAX_DEPTH: usize = 16;
 
 /// Parses `text` and fills in its variables. Anchors and merge keys work, within the parser's limits.
 pub(in crate::config) fn parse(text: &str, variables: Variables<'_>) -> Result<Node, Vec<Fault>> {
     let source = hide_braces(text);
     let raw = serde_saphyr::from_str_with_options(&source, options());
     let mut builder = Builder { source: &source, variables, faults: Vec::new() };
-    let root = builder.node(raw.map_err(|error| vec![syntax_fault(&error, text)])?);
+    let root = builder.node(raw.map_err(|error| vec![syntax::fault(&error, text)])?);
     if builder.faults.is_empty() { Ok(root) } else { Err(builder.faults) }
 }
 
@@ -36,25 +33,7 @@ fn options() -> Options {
     options
 }
 
-fn syntax_fault(error: &serde_saphyr::Error, text: &str) -> Fault {
-    let place = error.location().filter(|location| location.line() > 0).map(place_of);
-    let line = place.and_then(|place| text.lines().nth(place.line - 1)).unwrap_or_default();
-    let values = line.split(" #").next().unwrap_or_default().split([' ', '[', ',']);
-    let indicator = values.filter_map(|word| word.chars().next()).find(|c| "*!@%`".contains(*c));
-    let message = if error.budget_breach().is_some() {
-        format!("the document is nested over {MAX_DEPTH} deep, or has too many values or aliases")
-    } else if line.trim_start_matches(' ').starts_with('\t') {
-        "YAML is indented with spaces, not tabs".to_owned()
-    } else if let Some(indicator) = indicator {
-        // The parser's message would repeat the value, which may be a password.
-        format!("this is not valid YAML; put a value that starts with `{indicator}` in quotes")
-    } else {
-        show_braces(&UserMessageFormatter.format_message(error))
-    };
-    Fault { place, message }
-}
-
-fn place_of(location: Location) -> Place {
+pub(super) fn place_of(location: Location) -> Place {
     Place { line: location.line() as usize, column: location.column() as usize }
 }
 
