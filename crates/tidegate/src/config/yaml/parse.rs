@@ -27,6 +27,7 @@ fn options() -> Options {
     budget.enforce_alias_anchor_ratio = false;
     let mut options = Options::default();
     options.budget = Some(budget);
+    options.alias_limits.max_total_replayed_events = 200_000;
     options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
     (options.emit_comments, options.with_snippet) = (false, false);
     options.reject_unsupported_tags = true;
