@@ -1,8 +1,8 @@
 //! `jwt`: keys and tiers from claims, and keys from the issuer's URL.
 
-use std::fs;
 use std::sync::{Arc, Mutex};
 
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use http::Response;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
@@ -37,8 +37,8 @@ rules: [{ name: api, key: jwt.sub, limit: 2/day, tiers: { pro: 4/day } }]";
 
 /// A new key, as a JWKS document, and a token that it signed.
 fn issue(kid: &str) -> (Option<Value>, String) {
-    let certificates = Certificates::generate();
-    let key = EncodingKey::from_ec_pem(&fs::read(&certificates.key).unwrap()).unwrap();
+    let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
+    let key = EncodingKey::from_ec_der(pair.to_pkcs8v1().unwrap().as_ref());
     let mut jwk = Jwk::from_encoding_key(&key, Algorithm::ES256).unwrap();
     let mut header = Header::new(Algorithm::ES256);
     (jwk.common.key_id, header.kid) = (Some(kid.into()), Some(kid.into()));

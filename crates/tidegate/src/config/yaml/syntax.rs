@@ -8,7 +8,8 @@ use super::{Fault, Place};
 
 pub(super) fn fault(error: &Error, text: &str) -> Fault {
     let place = error.location().filter(|location| location.line() > 0).map(place_of);
-    if error.budget_breach().is_some() {
+    let is_runaway = matches!(error.original_error(), Error::AliasReplayLimitExceeded { .. });
+    if is_runaway || error.budget_breach().is_some() {
         let message =
             format!("this is nested over {MAX_DEPTH} deep, or has too many values or aliases");
         return Fault { place, message };
