@@ -119,6 +119,25 @@ fn a_rule_without_its_key_does_not_stop_the_next() {
 }
 
 #[test]
+fn each_rule_finds_the_client_that_it_would_find_alone() {
+    let keys = [
+        "key: header.k",
+        "key: header.k",
+        "key: header.k, ignore_case: true",
+        "key: header.absent",
+        "key: ip",
+        "key: param.id, match: { path: '/{id}/*' }",
+        "key: param.id, match: { path: '/*/{id}' }",
+    ];
+    let rules =
+        keys.iter().enumerate().map(|(n, key)| format!("\n- {{ name: r{n}, limit: 1/m, {key} }}"));
+    let request = get("/a/b").with("k", "K");
+    let together = Rules::of(&format!("rules:{}", rules.collect::<String>())).apply(&request);
+    let together: Vec<_> = together.unwrap().iter().map(|it| it.client.unwrap().id).collect();
+    assert_eq!(together, keys.map(|key| Rules::one(key).client(&request)));
+}
+
+#[test]
 fn a_preflight_skips_only_the_rules_whose_key_it_lacks() {
     let preflight = request("OPTIONS", "/").with("access-control-request-method", "PUT");
     assert!(!Rules::one("key: bearer, on_missing_key: deny").covers(&preflight));

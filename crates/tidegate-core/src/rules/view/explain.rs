@@ -50,7 +50,7 @@ impl<R: Request, L: Lookup> View<'_, R, L> {
             }
         }
         // Only the outcome matters here, so any digester does.
-        self.client(position, &crate::Digester::stable(b""))?;
+        self.client_of_parts(position, &crate::Digester::stable(b""))?;
         Ok(match self.client_text(position) {
             Some(client) => Explanation::Counted { client, missing, cost: self.cost(rule)? },
             None => Explanation::Passed(format!(

@@ -15,7 +15,14 @@ impl<R: Request, L: Lookup> View<'_, R, L> {
         attribute: &Attribute,
         digester: &Digester,
     ) -> Result<Option<Client>, Invalid> {
-        Ok(self.part(attribute, None, false)?.map(|part| part.client(digester)))
+        if let Some((domain, client)) = self.last_client.get()
+            && domain == attribute.domain()
+        {
+            return Ok(Some(client));
+        }
+        let client = self.part(attribute, None, false)?.map(|part| part.client(digester));
+        self.last_client.set(client.map(|client| (attribute.domain(), client)));
+        Ok(client)
     }
 
     /// The client under a rule, for people to read. It may hold secrets such as an API key.
@@ -34,6 +41,21 @@ impl<R: Request, L: Lookup> View<'_, R, L> {
     /// The client under a rule; `None` if the rule is skipped for want of a key.
     #[inline]
     pub(super) fn client(
+        &self,
+        position: usize,
+        digester: &Digester,
+    ) -> Result<Option<Client>, Invalid> {
+        let rule = &*self.set.rules()[position];
+        if let Key::One(attribute) = &rule.key
+            && !rule.ignore_case
+            && let Some(client) = self.client_by(attribute, digester)?
+        {
+            return Ok(Some(client));
+        }
+        self.client_of_parts(position, digester)
+    }
+
+    pub(super) fn client_of_parts(
         &self,
         position: usize,
         digester: &Digester,

@@ -6,7 +6,7 @@ mod keys;
 mod values;
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -50,6 +50,8 @@ pub struct Match {
 }
 
 /// One request, read through a rule set. Nothing is worked out until a rule asks for it.
+///
+/// It remembers clients, so every call on one view must be given the same [`Digester`].
 pub struct View<'a, R, L> {
     request: &'a R,
     set: &'a RuleSet,
@@ -58,6 +60,8 @@ pub struct View<'a, R, L> {
     path: OnceCell<Option<Path<'a>>>,
     claims: OnceCell<Option<Arc<Claims>>>,
     account: OnceCell<Option<Arc<str>>>,
+    /// By its attribute's domain. Rules and records mostly ask for the same one in a row.
+    last_client: Cell<Option<(u64, Client)>>,
 }
 
 impl<'a, R: Request, L: Lookup> View<'a, R, L> {
@@ -72,6 +76,7 @@ impl<'a, R: Request, L: Lookup> View<'a, R, L> {
             path: OnceCell::new(),
             claims: OnceCell::new(),
             account: OnceCell::new(),
+            last_client: Cell::new(None),
         }
     }
 
