@@ -5,6 +5,7 @@ mod fleet;
 mod llm;
 mod login;
 mod options;
+mod responses;
 mod saas;
 mod slots;
 mod tokens;
@@ -37,6 +38,8 @@ on_every_store! {
     options::a_short_wait_is_spent_in_the_gateway_and_refunded_on_hang_up,
     options::proxies_vouch_for_addresses_and_tiers,
     options::soft_overage_is_admitted_and_marked,
+    responses::a_caller_finishes_on_any_node,
+    responses::headers_say_what_a_request_cost_and_whether_it_counts,
     saas::customers_get_the_limits_of_their_plan,
     slots::a_sequential_client_is_never_refused,
     slots::slots_come_back_however_a_request_ends,

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use tidegate_testkit::redis::Redis;
 use tidegate_testkit::{Client, Upstream, eventually};
 
 use crate::fleet::{Fleet, Store, admitted, client_at, last_header};
@@ -95,4 +96,29 @@ rules: [{ name: api, key: ip, limit: 2/day, tiers: { pro: 4/day, partner: unlimi
     let blocked = call(&proxy, "203.0.113.9", "partner").send().await;
     assert_eq!((blocked.status, blocked.json()["error"].as_str()), (403, Some("blocked")));
     assert!(client_at(4).get(fleet.url("/")).try_send().await.is_err());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_tier_counts_in_a_store_of_its_own() {
+    let (api, mut dedicated) = (Upstream::ok(), Redis::start());
+    let rules = format!(
+        "stores: {{ dedicated: {{ url: '{}', timeout: 20s }} }}
+trusted_proxies: loopback
+trusted_headers: x-plan
+tier_from: header.x-plan
+rules:
+  - name: api
+    key: ip
+    limit: 3/day
+    on_store_error: deny
+    tiers: {{ partner: {{ limit: 5/day, store: dedicated }} }}",
+        dedicated.url()
+    );
+    let fleet = Fleet::start(Store::Single, &api, &rules);
+    let call = |host, plan| client_at(host).get(fleet.url("/")).header("x-plan", plan);
+    assert_eq!(admitted(8, || call(2, "partner")).await, 5);
+    dedicated.kill();
+    assert_eq!(call(3, "partner").send().await.status, 503);
+    assert_eq!(admitted(8, || call(4, "free")).await, 3);
 }
