@@ -87,14 +87,20 @@ fn keeps_to_its_part(
     if policy.settles || policy.kind == Kind::Concurrent || is_blind {
         return Ok(());
     }
-    let size = policy.size.max(policy.resized).div_ceil(parts);
+    // A share is never less than one request.
+    let dearest = admitted.iter().map(|request| request.cost).max().unwrap_or(0);
+    let size = policy.size.max(policy.resized).div_ceil(parts).max(dearest);
     // A node knows only roughly where a window begins, so it may meet two in one window's time.
     let (kind, size) = match policy.kind {
-        Kind::Rate(Algorithm::TokenBucket | Algorithm::SlidingLog) => (policy.kind, size),
-        Kind::Rate(Algorithm::LeakyBucket) => (policy.kind, size),
-        _ => (Kind::Rate(Algorithm::SlidingLog), 2 * size),
+        _ if policy.has_periods() => (Kind::Rate(Algorithm::SlidingLog), 2 * size),
+        kind => (kind, size),
     };
-    let part = Policy { kind, limit: policy.limit.div_ceil(parts), ..policy };
+    let is_leaky = kind == Kind::Rate(Algorithm::LeakyBucket);
+    let part = Policy {
+        kind,
+        limit: if is_leaky { size } else { policy.limit.div_ceil(parts) },
+        ..policy
+    };
     let charges = admitted.iter().map(|request| (request.span.to, request.cost.cast_signed()));
     let reference = Reference::of(part, charges.collect());
     for request in admitted {

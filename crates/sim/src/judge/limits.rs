@@ -165,6 +165,10 @@ impl<'a> Limits<'a> {
             return Ok(());
         }
         let Some(remaining) = verdict.remaining.map(u64::cast_signed) else {
+            // Another rule's held denial may have settled the matter without this one being asked.
+            if !is_allowed(request) && !verdict.is_over() {
+                return Ok(());
+            }
             return self.violation(Promise::HonestHeaders, request, "no remaining is given".into());
         };
         let (small, large) = self.sizes(request.span);

@@ -14,7 +14,7 @@ use tidegate_core::breaker::Breaker;
 
 use super::link::Link;
 use crate::scenario::{FAR_TIMEOUT, NEAR_TIMEOUT, SYNC_INTERVAL, Scenario, Shard, Trouble};
-use crate::time::Micros;
+use crate::time::{Micros, SECOND};
 
 pub(super) struct Node {
     /// Tells it from those that were in its place before.
@@ -66,7 +66,11 @@ impl Node {
             _ => 0,
         });
         let (skew, fleet): (i64, _) = (skew.sum(), scenario.fleet);
+        // Upkeep follows the steady clock, which whole seconds leave in step with a true one.
+        let fraction = skew % SECOND.cast_signed();
+        let skew = skew - fraction;
         let clock = Clock::manual(Timestamp::from_micros(now.saturating_add_signed(skew)));
+        clock.step(fraction);
         let mut builder = Limiter::builder(settings).clock(clock.clone()).seed(life);
 
         let (sender, outbox) = channel();

@@ -60,8 +60,13 @@ pub(super) fn local_op(op: &Op, share: u32) -> Op {
         }
         (meter, Action::Take(take)) => {
             take.lease = None;
-            if share > 1 {
-                take.cost = take.cost.saturating_mul(share).min(meter.size()).max(take.cost);
+            if share > 1 && take.cost <= meter.size() {
+                // A share is at least one request, but a bucket must refill for all of it.
+                take.cost = take.cost.saturating_mul(share).min(MAX_UNITS);
+                match meter {
+                    Meter::TokenBucket(bucket) => bucket.burst = bucket.burst.max(take.cost),
+                    _ => take.cost = take.cost.min(meter.size()),
+                }
             }
         }
         (_, Action::Adjust { units, .. }) => {
