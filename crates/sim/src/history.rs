@@ -17,14 +17,16 @@ pub(crate) struct History {
     pub(crate) setbacks: Vec<Vec<Span>>,
     /// Charges that a store made for a node that never got the reply.
     pub(crate) strays: Vec<Stray>,
-    /// The units of each lease that no node accounted for in time.
+    /// The leased units that no node accounted for in time.
     pub(crate) open_leases: BTreeMap<Lease, u64>,
     /// The shards that each counter was sent to.
     pub(crate) placement: BTreeMap<(CounterId, usize), Shard>,
     /// What the nodes and stores still held long after the last request.
     pub(crate) leftovers: Vec<String>,
-    /// How many the stores ran.
+    /// When each node got a reply from each shard.
+    pub(crate) replies: BTreeMap<(usize, Shard), Vec<Micros>>,
     pub(crate) operations: u64,
+    pub(crate) actions: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,7 +82,8 @@ pub(crate) struct Lease {
     pub(crate) counter: CounterId,
     pub(crate) region: usize,
     pub(crate) node: usize,
-    pub(crate) granted_at: Micros,
+    /// The start of the second in which they were granted.
+    pub(crate) second: Micros,
 }
 
 /// One count that a policy keeps.

@@ -28,8 +28,10 @@ pub struct Totals {
     pub degraded: u64,
     /// Those that waited for a store.
     pub waited: u64,
-    /// Operations that the stores ran.
+    /// Counters that the stores read and wrote: each counts once for each call that it is in.
     pub operations: u64,
+    /// The steps within those: closing one lease and taking the next are two.
+    pub actions: u64,
 }
 
 impl Scenario {
@@ -44,7 +46,11 @@ impl Scenario {
         if let Some(twin) = self.with_true_clocks() {
             judge::clocks_change_nothing(&history, &world::play(&twin, false))?;
         }
-        let mut totals = Totals { operations: history.operations, ..Totals::default() };
+        let mut totals = Totals {
+            operations: history.operations,
+            actions: history.actions,
+            ..Totals::default()
+        };
         for request in history.requests.iter().filter(|request| request.cost > 0) {
             let Some(answer) = &request.answer else { continue };
             totals.decisions += 1;
@@ -70,5 +76,6 @@ impl AddAssign for Totals {
         self.degraded += other.degraded;
         self.waited += other.waited;
         self.operations += other.operations;
+        self.actions += other.actions;
     }
 }

@@ -89,16 +89,17 @@ fn replay(seed: u64) -> bool {
 }
 
 fn workloads() -> bool {
-    println!("| Traffic | Store operations per decision | Decisions that wait | Refused |");
-    println!("|---|---|---|---|");
+    println!("| Traffic | Store operations | Actions | Decisions that wait | Refused |");
+    println!("|---|---|---|---|---|");
     Workload::all().into_iter().all(|Workload { name, scenario }| {
         let Ok(totals) = scenario.run(false).inspect_err(|why| println!("{name}: {why}")) else {
             return false;
         };
-        let operations = totals.per_decision(totals.operations);
+        let [operations, actions] =
+            [totals.operations, totals.actions].map(|it| totals.per_decision(it));
         let [waited, refused] =
             [totals.waited, totals.refused].map(|it| 100.0 * totals.per_decision(it));
-        println!("| {name} | {operations:.3} | {waited:.1}% | {refused:.1}% |");
+        println!("| {name} | {operations:.3} | {actions:.3} | {waited:.1}% | {refused:.1}% |");
         true
     })
 }

@@ -8,7 +8,7 @@ use tidegate::{Algorithm, Ruling};
 use super::reference::Reference;
 use super::{Case, Judgement, Promise, Violation};
 use crate::history::{Count, Request};
-use crate::scenario::{FAR_TIMEOUT, Kind, NEAR_TIMEOUT, Policy, RECOVERY, Trouble};
+use crate::scenario::{FAR_TIMEOUT, Kind, NEAR_TIMEOUT, Policy, RECOVERY, Shard, Trouble};
 use crate::time::Span;
 
 fn broken(request: &Request, why: impl std::fmt::Display) -> Judgement {
@@ -62,12 +62,25 @@ pub(super) fn falls_back_as_told(case: &Case<'_>, count: Count) -> Judgement {
             return broken(request, format!("not decided by `{:?}`", policy.on_store_error));
         }
         if request.answer.as_ref().is_some_and(|answer| answer.is_allowed) {
-            let mut stops = scenario.when(|it| is_stop_of(it, request.node));
-            let is_successor = stops.any(|stop| stop.to <= request.span.from);
-            alone.entry((request.node, is_successor)).or_insert_with(Vec::new).push(request);
+            let outage = outage_of(case, request, shard.copied());
+            alone.entry((request.node, outage)).or_insert_with(Vec::new).push(request);
         }
     }
     alone.values().try_for_each(|admitted| keeps_to_its_part(case, count, policy, admitted))
+}
+
+/// Numbers a node's outages. It starts from what it last knew after each reply, and afresh after a
+/// restart. Counting alone follows its wall clock, so a step of that may refill an allowance too.
+fn outage_of(case: &Case<'_>, request: &Request, shard: Option<Shard>) -> (usize, usize) {
+    let (node, now) = (request.node, request.span.to);
+    let replies = shard.and_then(|shard| case.history.replies.get(&(node, shard)));
+    let breaks = case
+        .scenario
+        .when(|it| is_stop_of(it, node) || matches!(it, Trouble::Stepped(at, _) if at == node));
+    let heard = replies.map_or(0, |times| {
+        times.partition_point(|&at| at < now) + times.partition_point(|&at| at <= now)
+    });
+    (heard, breaks.filter(|it| it.to <= now).count())
 }
 
 /// What one node admits alone is within the limit, or within its share of it.

@@ -255,10 +255,11 @@ impl Book<'_> {
             self.add(entry, stray.units);
         }
         for (lease, &units) in &history.open_leases {
-            let life = Span::at(lease.granted_at).widened(0, 3 * LEASE_LIFETIME);
+            let granted = Span::at(lease.second).widened(0, SECOND - 1);
+            let life = granted.widened(0, 2 * LEASE_LIFETIME);
             let is_ours = lease.counter == count.id && count.is_in(lease.region);
             if is_ours && history.is_set_back(lease.node, life) {
-                self.add(Entry::Possible(Span::at(lease.granted_at)), units);
+                self.add(Entry::Possible(granted), units);
             }
         }
     }

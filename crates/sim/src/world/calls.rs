@@ -81,6 +81,7 @@ impl World<'_> {
         let Outcome { shard, result, done, blames_the_store } = outcome;
         if result.is_ok() {
             self.node(node).has_heard[shard.region] = true;
+            self.history.replies.entry((node, shard)).or_default().push(self.now);
             self.with_breaker(node, shard, |breaker, _| {
                 breaker.on_success();
                 None

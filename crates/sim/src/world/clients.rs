@@ -58,7 +58,7 @@ impl World<'_> {
             Routing::Skewed => nodes / self.rng.usize(1..=nodes) - 1,
         };
         let mut in_turn = (0..nodes).map(|next| (choice + next) % nodes);
-        in_turn.find(|&node| self.nodes[node].as_ref().is_some_and(|node| !node.is_draining))
+        in_turn.find(|&node| self.nodes[node].as_ref().is_some_and(|node| node.is_serving))
     }
 
     pub(super) fn receive(&mut self, index: usize, client: usize, cost: u64) {

@@ -31,7 +31,7 @@ impl World<'_> {
                     self.schedule(span.to, Event::Boot(node));
                 }
                 Trouble::Restarted(node) => {
-                    tell(node, span.from, Input::Drain);
+                    tell(node, span.from, Input::Serve(false));
                     tell(node, span.from + FAR_TIMEOUT + 1, Input::ShutDown);
                     tell(node, span.to, Input::Crash);
                     self.schedule(span.to, Event::Boot(node));
@@ -56,6 +56,8 @@ impl World<'_> {
         self.nodes[index] = Some(Node::boot(scenario, index, self.rng.u64(..), settings, now));
         let first_tick = now + self.rng.u64(..TICK);
         self.remind(first_tick, index, Input::Tick);
+        // Like the server, it first gives its stores time to answer.
+        self.remind(first_tick + FAR_TIMEOUT + 1, index, Input::Serve(true));
         for region in 0..scenario.fleet.regions {
             for shard in (0..scenario.fleet.shards).map(|index| Shard { region, index }) {
                 self.remind(now, index, Input::Probe(shard));

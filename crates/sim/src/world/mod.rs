@@ -70,7 +70,7 @@ enum Input {
     Step(i64),
     Reload,
     Crash,
-    Drain,
+    Serve(bool),
     ShutDown,
 }
 
@@ -168,7 +168,7 @@ impl World<'_> {
             Input::Step(by) => node.clock.step(by),
             Input::Reload => self.reload(index),
             Input::Crash => self.crash(index),
-            Input::Drain => self.node(index).is_draining = true,
+            Input::Serve(is_serving) => self.node(index).is_serving = is_serving,
             Input::ShutDown => self.shut_down(index),
         }
         self.let_run(index);

@@ -29,7 +29,8 @@ pub(super) struct Node {
     pub(super) outages: BTreeMap<Shard, Micros>,
     /// The regions whose stores have answered it.
     pub(super) has_heard: Vec<bool>,
-    pub(super) is_draining: bool,
+    /// Whether clients are sent to it.
+    pub(super) is_serving: bool,
     /// By request.
     pub(super) tickets: BTreeMap<usize, Ticket>,
     tasks: BTreeMap<usize, Task>,
@@ -98,7 +99,7 @@ impl Node {
             outbox,
             outages: BTreeMap::new(),
             has_heard: vec![false; regions],
-            is_draining: false,
+            is_serving: false,
             tickets: BTreeMap::new(),
             tasks: BTreeMap::new(),
             woken: channel(),

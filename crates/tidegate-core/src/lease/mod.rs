@@ -55,8 +55,8 @@ impl Terms {
                 Self { ceiling, floor: meter.refill(FLOOR_REFILL), shortest_hold, ..holding }
             }
             Meter::FixedWindow(_) => Self { ceiling, ..holding },
-            Meter::SlidingLog(_) | Meter::LeakyBucket(_) => holding,
-            Meter::Semaphore(_) | Meter::Once { .. } => Self::default(),
+            Meter::LeakyBucket(_) => holding,
+            Meter::SlidingLog(_) | Meter::Semaphore(_) | Meter::Once { .. } => Self::default(),
         }
     }
 
@@ -139,6 +139,9 @@ impl Account {
     /// Notes a request, and pays for it from a lease if one can.
     pub fn spend(&mut self, cost: u64, now: Timestamp) -> Option<Reply> {
         self.demand.record(cost, now);
+        if self.needs_scout(now) {
+            return None;
+        }
         let grant = self.grants.iter_mut().find(|it| it.left >= cost && now < it.expires)?;
         grant.left -= cost;
         let mut reply = Reply { fits: true, reset_at: self.reset_at, ..Reply::default() };
@@ -156,13 +159,13 @@ impl Account {
 
     /// The refusal to repeat for a request of this `cost`, if one is held.
     pub fn held_denial(&self, cost: u64, now: Timestamp) -> Option<Reply> {
-        self.known_denial(cost, now).filter(|_| self.denials.is_held(now))
+        let wait = self.denials.held(cost, now).filter(|_| !self.needs_scout(now))?;
+        Some(Reply { wait, remaining: self.remaining, reset_at: self.reset_at, ..Reply::default() })
     }
 
-    /// The last refusal, while its wait lasts. Unless it is held, the store might now disagree.
-    pub fn known_denial(&self, cost: u64, now: Timestamp) -> Option<Reply> {
-        let wait = self.denials.wait(cost, now)?;
-        Some(Reply { wait, remaining: self.remaining, reset_at: self.reset_at, ..Reply::default() })
+    /// Whether the wait of the last refusal has yet to pass.
+    pub fn is_waiting(&self, now: Timestamp) -> bool {
+        self.denials.is_waiting(now)
     }
 
     /// The lease to ask for with a call, if any. Its outcome must be reported, even a failure.
@@ -175,9 +178,20 @@ impl Account {
         Some(LeaseRequest { want, ceiling: terms.ceiling, floor: terms.floor })
     }
 
-    /// Whether the leases would run out within two round trips, so that the next should be
-    /// fetched now, with no request waiting for it.
-    pub fn is_running_out(&self, now: Timestamp) -> bool {
+    /// Whether the next lease should be fetched now, with no request waiting for it.
+    pub fn should_renew(&self, now: Timestamp) -> bool {
+        self.denials.is_over(now) && self.is_running_out(now)
+    }
+
+    /// For a client that is over its limit, one request goes to the store a little before the lease
+    /// or the hold ends. It brings the next of either, so that the others never have to ask.
+    fn needs_scout(&self, now: Timestamp) -> bool {
+        let is_ending = || self.is_running_out(now) || self.denials.is_about_to_end(now);
+        !self.is_asking && !self.denials.is_over(now) && is_ending()
+    }
+
+    /// Whether the leases would run out within two round trips.
+    fn is_running_out(&self, now: Timestamp) -> bool {
         let (Some(round_trip), Some(newest)) = (self.renew_after, self.grants.last()) else {
             return false;
         };
@@ -192,6 +206,17 @@ impl Account {
         self.grants.retain(|grant| {
             let kept = if now < grant.expires { grant.left } else { 0 };
             let (granted, unspent) = (grant.open - kept, grant.left - kept);
+            // The store files leases by the second, so one report covers all that were used up in it.
+            let earlier = match returns.last() {
+                Some(&Action::Return { granted, unspent: 0, granted_at })
+                    if granted_at.as_secs() == grant.granted_at.as_secs() =>
+                {
+                    returns.pop();
+                    granted
+                }
+                _ => 0,
+            };
+            let granted = granted + earlier;
             if granted > 0 {
                 returns.push(Action::Return { granted, unspent, granted_at: grant.granted_at });
             }
@@ -228,8 +253,10 @@ impl Account {
             self.renew_after =
                 (reply.leased >= WORTH_RENEWING).then(|| trip.received.micros_since(trip.sent));
         }
-        if !reply.fits && cost > 0 {
-            self.denials.record(terms, cost, reply, trip);
+        match cost {
+            0 => {}
+            _ if reply.fits => self.denials.recall_scout(),
+            _ => self.denials.record(terms, cost, reply, trip),
         }
         (self.remaining, self.reset_at) = (reply.remaining, reply.reset_at);
         reply.remaining += self.left();

@@ -19,7 +19,7 @@ use super::claim::{Claim, Standing};
 use super::conclusion::{Refunds, conclude};
 use super::shared::Shared;
 use super::stores::StoreIndex;
-use crate::store::{Answer, Call, StoreError};
+use crate::store::{Answer, Call, Ops, StoreError};
 use crate::{Decision, Outcome};
 
 /// A cluster that is being resharded can ask for a call to be split, and then split again.
@@ -120,17 +120,17 @@ fn settle_alone(Plan { book, draft, .. }: &mut Plan) {
         } else {
             store.surrender(&claim.op);
         }
-        if claim.standing == Standing::Open && !store.remote.is_available(claim.op.counter) {
+        if claim.standing == Standing::Open && !store.can_be_asked(&claim.op) {
             claim.standing = Standing::Failed(StoreError::NotRun);
         }
     }
     if draft.claims.iter().any(Claim::refuses) {
         for claim in draft.claims.iter_mut().filter(|claim| claim.standing == Standing::Open) {
             let Some(store) = claim.store.map(|index| book.stores.get(index)) else { continue };
-            (claim.standing, claim.reply) = match store.known_denial(claim, draft.began) {
-                Some(denial) => (Standing::Held, denial),
-                None => (Standing::Unasked, claim.reply),
-            };
+            // A rule that refused a moment ago may well have the longer wait.
+            if !store.has_refused(claim, draft.began) {
+                claim.standing = Standing::Unasked;
+            }
         }
     }
 }
@@ -149,43 +149,46 @@ fn take_off(mut plan: Plan) -> Check {
 /// Sends the claims at `positions`, in one call for each shard.
 fn dispatch(flight: Arc<Flight>, positions: Members, now: Timestamp, regroups: u8) {
     let mut calls: SmallVec<[(Arc<Shared>, Call); 1]> = SmallVec::new();
-    let mut reports = Vec::new();
     {
         let Plan { book, draft, .. } = &mut *flight.plan.lock();
-        let mut groups: SmallVec<[((StoreIndex, u32), Members); 2]> = SmallVec::new();
+        let mut groups: SmallVec<[((StoreIndex, u32), Members, Ops); 2]> = SmallVec::new();
         for position in positions {
             let claim = &mut draft.claims[position as usize];
             let Some(index) = claim.store else { continue };
             let store = book.stores.get(index);
+            let shard = (index, store.remote.shard_of(claim.op.counter));
+            let nth =
+                groups.iter().position(|(existing, ..)| *existing == shard).unwrap_or_else(|| {
+                    groups.push((shard, Members::new(), Ops::new()));
+                    groups.len() - 1
+                });
+            let (_, members, reports) = &mut groups[nth];
+            members.push(position);
             if regroups == 0 {
                 let terms = book.policies[claim.policy].terms(&claim.op.meter);
-                for action in store.ask_for_lease(claim, &terms, now) {
-                    reports.push((Arc::clone(store), Op { action, ..claim.op }));
-                }
-            }
-            let shard = (index, store.remote.shard_of(claim.op.counter));
-            match groups.iter_mut().find(|(existing, _)| *existing == shard) {
-                Some((_, members)) => members.push(position),
-                None => groups.push((shard, Members::from_slice(&[position]))),
+                store.ask_for_lease(claim, &terms, now, reports);
             }
         }
-        for ((index, _), members) in groups {
+        for ((index, _), members, mut ops) in groups {
             let store = book.stores.get(index);
             let op =
                 |(nth, &at): (usize, &u32)| Op { joined: nth > 0, ..draft.claims[at as usize].op };
-            let ops = members.iter().enumerate().map(op).collect();
+            let reports = store.reports(&ops);
+            ops.extend(members.iter().enumerate().map(op));
             let within = match regroups {
                 0 => draft.within,
                 _ => Some(time_left(store, draft.within, now.saturating_since(draft.began))),
             };
             let flight = Arc::clone(&flight);
-            let done = Box::new(move |result| land(flight, members, result, now, regroups));
+            let done = Box::new(move |mut result| {
+                reports.conclude(&mut result);
+                land(flight, members, result, now, regroups);
+            });
             calls.push((Arc::clone(store), Call { ops, within, done }));
         }
     }
     // The calls hold the flight now, and a store may answer before `submit` returns.
     drop(flight);
-    reports.into_iter().for_each(|(store, op)| store.send(op, None, drop));
     calls.into_iter().for_each(|(store, call)| store.remote.submit(call));
 }
 

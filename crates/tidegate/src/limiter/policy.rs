@@ -10,7 +10,7 @@ use thread_local::ThreadLocal;
 use tidegate_core::lease::Terms;
 use tidegate_core::meter::{FixedWindow, MAX_UNITS, Semaphore};
 use tidegate_core::rules::{Allowance, OnStoreError, Percent, Period, Rule};
-use tidegate_core::{Algorithm, Meter, RuleId, Timestamp, micros};
+use tidegate_core::{Meter, RuleId, Timestamp, micros};
 
 use super::slots::SLOT_LIFETIME;
 use super::stats::{Counts, Event};
@@ -104,10 +104,9 @@ impl Policy {
     }
 
     /// What a node may decide alone. A refund or a queue could overturn any of it, so rules with
-    /// those always ask the store.
+    /// those, and exact ones, always ask the store.
     pub(super) fn terms(&self, meter: &Meter) -> Terms {
-        let is_log = self.rule.algorithm == Algorithm::SlidingLog;
-        if self.needs_response || self.patience(meter) > 0 || self.tolerance.is_zero() && !is_log {
+        if self.needs_response || self.patience(meter) > 0 || self.tolerance.is_zero() {
             return Terms::default();
         }
         Terms::new(meter, self.tolerance.of(meter.size()))

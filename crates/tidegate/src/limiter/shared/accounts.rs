@@ -11,6 +11,7 @@ use tidegate_core::{CounterId, Meter, Timestamp};
 
 use super::{STRIPES, Shared, stripe};
 use crate::limiter::claim::{Claim, Standing};
+use crate::store::{Answer, Ops, StoreError};
 
 /// Clients choose the keys, so the table has a ceiling: about 70 MB in all. Past it, further keys
 /// go straight to the store, which is slower and just as accurate.
@@ -62,42 +63,49 @@ impl Shared {
             if let Some(reply) = account.spend(claim.cost, now) {
                 (claim.standing, claim.reply) = (Standing::Leased, reply);
                 claim.note_admission(true);
-                renewal = account.is_running_out(now).then(|| account.ask(terms)).flatten();
+                renewal = account.should_renew(now).then(|| account.ask(terms)).flatten();
                 if renewal.is_some() {
-                    returns = account.report(now);
+                    returns.extend(account.report(now));
                 }
             } else if let Some(denial) = account.held_denial(claim.cost, now).filter(|_| may_hold) {
                 (claim.standing, claim.reply) = (Standing::Held, denial);
             }
         });
-        self.give_back(op.counter, op.meter, returns, &());
         if renewal.is_some() {
-            let action = Action::Take(Take { lease: renewal, ..Take::of(0) });
-            self.send_on(Op { action, ..op }, *terms, None, drop);
+            returns.push(Action::Take(Take { lease: renewal, ..Take::of(0) }));
+        }
+        if !returns.is_empty() {
+            self.send_on(ops_of(op.counter, op.meter, returns), *terms, None, drop);
         }
     }
 
-    pub(in crate::limiter) fn known_denial(&self, claim: &Claim, now: Timestamp) -> Option<Reply> {
-        self.with_account(&claim.op, false, |_, account| account.known_denial(claim.cost, now))?
+    pub(in crate::limiter) fn has_refused(&self, claim: &Claim, now: Timestamp) -> bool {
+        self.with_account(&claim.op, false, |_, account| account.is_waiting(now)) == Some(true)
     }
 
     /// Adds a lease to a take that is about to be sent, if the key is hot enough. What must be
-    /// reported first is returned.
+    /// reported first is added to `reports`.
     pub(in crate::limiter) fn ask_for_lease(
         &self,
         claim: &mut Claim,
         terms: &Terms,
         now: Timestamp,
-    ) -> Returns {
+        reports: &mut Ops,
+    ) {
         if !terms.leases() || !claim.is_take() {
-            return Returns::new();
+            return;
         }
         let asked = self.with_account(&claim.op, false, |_, it| (it.report(now), it.ask(terms)));
         let (returns, lease) = asked.unwrap_or_default();
         if let Action::Take(take) = &mut claim.op.action {
             take.lease = lease;
         }
-        returns
+        reports.extend(ops_of(claim.op.counter, claim.op.meter, returns));
+    }
+
+    /// Looks after the reports that go ahead of a call's takes.
+    pub(in crate::limiter) fn reports(self: &Arc<Self>, ops: &[Op]) -> Reports {
+        Reports((!ops.is_empty()).then(|| (Arc::clone(self), ops.into())))
     }
 
     /// Undoes a payment from a lease, and says whether it could.
@@ -194,9 +202,28 @@ impl Shared {
         returns: Returns,
         until_done: &(impl Clone + Send + 'static),
     ) {
-        for action in returns {
-            let until_done = until_done.clone();
-            self.send(Op::new(counter, meter, action), None, move |_| drop(until_done));
+        if !returns.is_empty() {
+            let (ops, until_done) = (ops_of(counter, meter, returns), until_done.clone());
+            self.send_on(ops, Terms::default(), None, move |_| drop(until_done));
+        }
+    }
+}
+
+fn ops_of(counter: CounterId, meter: Meter, actions: Returns) -> Ops {
+    actions.into_iter().map(|action| Op::new(counter, meter, action)).collect()
+}
+
+/// The reports of leases at the head of a call.
+pub(in crate::limiter) struct Reports(Option<(Arc<Shared>, Box<[Op]>)>);
+
+impl Reports {
+    /// Takes their replies off the call's result or, if the call must be split, sends them alone.
+    pub(in crate::limiter) fn conclude(self, result: &mut Result<Answer, StoreError>) {
+        let Some((store, ops)) = self.0 else { return };
+        match result {
+            Ok(Answer { replies, .. }) => drop(replies.drain(..ops.len().min(replies.len()))),
+            Err(StoreError::Regroup) => ops.into_iter().for_each(|op| store.send(op, None, drop)),
+            Err(_) => {}
         }
     }
 }

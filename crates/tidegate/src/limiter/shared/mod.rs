@@ -4,15 +4,15 @@ mod accounts;
 mod debts;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tidegate_core::backlog::Backlog;
 use tidegate_core::lease::{Terms, Trip};
 use tidegate_core::op::{Action, Op, Reply, Take};
-use tidegate_core::{Algorithm, CounterId, Timestamp};
+use tidegate_core::{Algorithm, CounterId, Meter, Timestamp};
 use tokio::sync::oneshot;
 
 use self::accounts::Accounts;
@@ -40,6 +40,8 @@ pub(super) struct Shared {
     local: Arc<Embedded>,
     /// Microseconds by which the store's clock is ahead of the steady one.
     offset: AtomicI64,
+    /// Whether the first attempt to read its clock failed.
+    was_missed: AtomicBool,
     accounts: [Mutex<Accounts>; STRIPES],
     backlogs: [Mutex<Backlog>; STRIPES],
     account_rotor: Rotor,
@@ -65,6 +67,7 @@ impl Shared {
             clock: node.clock.clone(),
             local: Arc::clone(&node.local),
             offset: UNKNOWN.into(),
+            was_missed: false.into(),
             accounts: std::array::from_fn(|_| Mutex::new(accounts::new(node.id))),
             backlogs: std::array::from_fn(|_| Mutex::new(debts::new(node.unique()))),
             account_rotor: Rotor::new(now),
@@ -85,6 +88,15 @@ impl Shared {
         self.offset.load(Relaxed) != UNKNOWN
     }
 
+    /// A quota's periods come from the calendar. By a clock that is far out they would be others,
+    /// and the store would start the count afresh: so a node that has missed the store waits until
+    /// it has read the store's clock.
+    pub(super) fn can_be_asked(&self, op: &Op) -> bool {
+        let is_quota = matches!(op.meter, Meter::FixedWindow(it) if it.before > 0);
+        self.remote.is_available(op.counter)
+            && (!is_quota || self.has_answered() || !self.was_missed.load(Relaxed))
+    }
+
     /// Runs one operation in the background.
     pub(super) fn send(
         self: &Arc<Self>,
@@ -92,22 +104,24 @@ impl Shared {
         within: Option<Duration>,
         then: impl FnOnce(Result<Reply, StoreError>) + Send + 'static,
     ) {
-        self.send_on(op, Terms::default(), within, then);
+        self.send_on(Ops::from_buf([Op { joined: false, ..op }]), Terms::default(), within, then);
     }
 
+    /// Runs operations on one counter. Only the last one's reply is of interest.
     fn send_on(
         self: &Arc<Self>,
-        op: Op,
+        ops: Ops,
         terms: Terms,
         within: Option<Duration>,
         then: impl FnOnce(Result<Reply, StoreError>) + Send + 'static,
     ) {
+        let Some((last, &op)) = ops.iter().enumerate().next_back() else { return };
         let (store, sent) = (Arc::clone(self), self.clock.steady());
         let done = Box::new(move |result| {
             let trip = Trip { sent, received: store.clock.steady() };
-            then(store.take_in(&op, &terms, &result, 0, trip));
+            then(store.take_in(&op, &terms, &result, last, trip));
         });
-        self.remote.submit(Call { ops: Ops::from_buf([Op { joined: false, ..op }]), within, done });
+        self.remote.submit(Call { ops, within, done });
     }
 
     /// Runs operations on one counter, and waits for their replies.
@@ -160,8 +174,11 @@ impl Shared {
         let look = Action::Take(Take::of(0));
         let look =
             Op::new(CounterId::default(), Algorithm::TokenBucket.meter(1, 1_000, None), look);
-        if !self.has_answered() && self.remote.is_available(look.counter) {
-            self.send(look, None, drop);
+        if !self.has_answered() {
+            let store = Arc::clone(self);
+            self.send(look, None, move |result| {
+                _ = store.was_missed.fetch_or(result.is_err(), Relaxed)
+            });
         }
     }
 }
