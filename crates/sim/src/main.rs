@@ -32,7 +32,14 @@ enum Command {
         seed: u64,
     },
     /// Measures the store's work for each decision, on fixed kinds of traffic.
-    Workloads,
+    Workloads {
+        /// Only those with this in their name.
+        #[arg(default_value = "")]
+        filter: String,
+        /// Prints every call and decision.
+        #[arg(long)]
+        trace: bool,
+    },
 }
 
 fn main() -> ExitCode {
@@ -42,7 +49,7 @@ fn main() -> ExitCode {
             run(from..from.saturating_add(count), threads.map_or(1, NonZeroUsize::get))
         }
         Command::Replay { seed } => replay(seed),
-        Command::Workloads => workloads(),
+        Command::Workloads { filter, trace } => workloads(&filter, trace),
     };
     if is_kept { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -88,11 +95,11 @@ fn replay(seed: u64) -> bool {
     result.is_ok()
 }
 
-fn workloads() -> bool {
+fn workloads(filter: &str, is_traced: bool) -> bool {
     println!("| Traffic | Store operations | Actions | Decisions that wait | Refused |");
     println!("|---|---|---|---|---|");
-    Workload::all().into_iter().all(|Workload { name, scenario }| {
-        let Ok(totals) = scenario.run(false).inspect_err(|why| println!("{name}: {why}")) else {
+    Workload::all().into_iter().filter(|it| it.name.contains(filter)).all(|Workload { name, scenario }| {
+        let Ok(totals) = scenario.run(is_traced).inspect_err(|why| println!("{name}: {why}")) else {
             return false;
         };
         let [operations, actions] =

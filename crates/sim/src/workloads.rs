@@ -31,7 +31,7 @@ impl Workload {
 
     /// A key that all nodes count, well within its limit.
     pub fn hot_key() -> Self {
-        Self::new("100,000/s at half load", 100_000, SECOND, 50_000, 4)
+        Self::new("100,000/s at half load", 100_000, SECOND, 50_000, 3)
     }
 
     /// A client that sends a thousand times its limit, to all nodes.

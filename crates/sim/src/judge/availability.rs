@@ -46,7 +46,9 @@ pub(super) fn falls_back_as_told(case: &Case<'_>, count: Count) -> Judgement {
     for (request, verdict) in case.verdicts_of(count).filter(|(_, it)| it.is_degraded) {
         let mut causes = scenario.when(|it| {
             let is_between = |&shard| it.lies_between(scenario.fleet, request.node, shard);
-            it == Trouble::Paused(request.node) || shard.is_none_or(is_between)
+            // A quota waits until some shard has told the node the time.
+            let lacks_time = request.is_blind && policy.kind == Kind::DailyQuota;
+            it == Trouble::Paused(request.node) || lacks_time || shard.is_none_or(is_between)
         });
         if !causes.any(|cause| cause.widened(0, RECOVERY).overlaps(request.span)) {
             return broken(request, "decided alone, though its shard was well");

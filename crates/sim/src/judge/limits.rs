@@ -78,10 +78,11 @@ impl<'a> Limits<'a> {
         self.policy.cost(request.cost).cast_signed()
     }
 
-    /// When the store can have made the refusal that `request` got. One that came at once is held.
+    /// When the store can have made the refusal that `request` got. It may be a held one.
     fn refused_during(&self, request: &Request) -> Span {
-        let is_held = request.span.length() == 0 && self.case.scenario.fleet.shards > 0;
-        if !is_held || self.policy.tolerance == 0 {
+        let scenario = self.case.scenario;
+        let has_asked = request.span.length() > 0 && scenario.policies.len() == 1;
+        if has_asked || scenario.fleet.shards == 0 || self.policy.tolerance == 0 {
             return request.span;
         }
         let hold = request.span.widened(LONGEST_HOLD, 0);
@@ -197,7 +198,7 @@ impl<'a> Limits<'a> {
             && scenario.faults.iter().all(|fault| fault.what.is_about_clocks())
             && scenario.clients.iter().all(|client| client.max_cost == 1)
             && policy.scope != Scope::Global
-            && !policy.settles;
+            && !policy.settles && policy.max_delay == 0;
         if !is_plain || policy.tolerance == 0 {
             return Ok(());
         }
@@ -210,7 +211,7 @@ impl<'a> Limits<'a> {
         let (mut due, mut got) = (0, 0);
         for request in &requests {
             let at = request.span.to;
-            if exact.used(at, at + policy.max_delay) <= room {
+            if exact.used(at, at) <= room {
                 exact.charge(at, 1);
                 due += 1;
             }

@@ -68,6 +68,11 @@ impl World<'_> {
                 format!("{shard:?} for node {node}: {} {:?}: {reply:?}", op.counter, op.action)
             });
         }
+        if self.scenario.span.overlaps(Span::at(self.now)) {
+            let is_first = |&at: &usize| ops[..at].iter().all(|it| it.counter != ops[at].counter);
+            self.history.operations += (0..ops.len()).filter(is_first).count() as u64;
+            self.history.actions += ops.len() as u64;
+        }
         let is_heard = reply.is_some();
         Served { node, region: shard.region, ops: &ops, answer: &answer, is_heard }
             .note_in(&mut self.history);

@@ -55,13 +55,6 @@ impl Served<'_> {
     /// Notes what the judge cannot tell from the clients' side.
     pub(super) fn note_in(&self, history: &mut History) {
         let (node, region, now) = (self.node, self.region, self.answer.now.as_micros());
-        // A node that starts reads the store's clock, on a counter that is nobody's.
-        if self.ops[0].counter != CounterId::default() {
-            let is_first =
-                |&(at, op): &(usize, &Op)| self.ops[..at].iter().all(|it| it.counter != op.counter);
-            history.operations += self.ops.iter().enumerate().filter(is_first).count() as u64;
-            history.actions += self.ops.len() as u64;
-        }
         for (op, &Reply { fits, leased, .. }) in self.ops.iter().zip(&self.answer.replies) {
             let lease =
                 |at: Micros| Lease { counter: op.counter, region, node, second: at - at % SECOND };

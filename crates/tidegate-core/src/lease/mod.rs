@@ -7,10 +7,12 @@
 //!
 //! Times here are the node's monotonic clock, apart from those in a [`Reply`].
 
+mod demand;
 mod denial;
 
 use smallvec::SmallVec;
 
+use self::demand::Demand;
 use self::denial::Denials;
 use crate::meter::{Meter, mul_div};
 use crate::op::{Action, LeaseRequest, Reply};
@@ -18,9 +20,6 @@ use crate::time::{SECOND, Timestamp};
 
 /// A lease is spent within this time of asking for it. The store waits at least twice as long.
 const LIFETIME: u64 = SECOND;
-
-/// A key that saw fewer requests in the last second is cold: a lease would mostly go back unspent.
-const WARM_REQUESTS: u64 = 4;
 
 /// However low the balance, this much refill may be out, so that a hot key at its limit still leases.
 const FLOOR_REFILL: u64 = 40_000;
@@ -30,6 +29,10 @@ const SHORTEST_HOLD: u64 = 10_000;
 
 /// Renewing a smaller lease ahead of time would cost as many calls as it saves.
 const WORTH_RENEWING: u64 = 8;
+
+/// A client that is over its limit leases no more than this, or than eight round trips need. Nodes
+/// drop out whenever they are refused, and the first one back must not take the others' parts.
+const CONTESTED_LEASE: u64 = 64;
 
 /// How far a rule's tolerance lets nodes decide alone. The default is not at all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,8 +85,10 @@ pub struct Account {
     denials: Denials,
     /// Whether a call that asks for a lease is under way. There is one at a time.
     is_asking: bool,
-    /// The round trip that brought the last lease, until that lease is renewed.
-    renew_after: Option<u64>,
+    /// Whether the last lease is worth renewing ahead of time, and has not been yet.
+    is_renewable: bool,
+    /// How long the last call took, in microseconds.
+    round_trip: u64,
     /// The store's last figures.
     remaining: u64,
     reset_at: Timestamp,
@@ -96,34 +101,6 @@ struct Grant {
     left: u64,
     granted_at: Timestamp,
     expires: Timestamp,
-}
-
-/// Traffic in the current second, and in the one before it.
-#[derive(Clone, Copy, Debug, Default)]
-struct Demand {
-    since: Timestamp,
-    requests: u64,
-    units: u64,
-    units_before: u64,
-}
-
-impl Demand {
-    fn record(&mut self, cost: u64, now: Timestamp) {
-        let age = now.micros_since(self.since);
-        if age >= LIFETIME {
-            let stays_warm = age < 2 * LIFETIME && self.requests >= WARM_REQUESTS;
-            let units_before = if stays_warm { self.units } else { 0 };
-            *self = Self { since: now, units_before, ..Self::default() };
-        }
-        self.requests += 1;
-        self.units = self.units.saturating_add(cost);
-    }
-
-    /// The units that the next second is likely to need.
-    fn expected(&self) -> u64 {
-        let lately = if self.requests >= WARM_REQUESTS { self.units } else { 0 };
-        lately.max(self.units_before)
-    }
 }
 
 /// The round trip of a call, by the node's clock.
@@ -169,12 +146,15 @@ impl Account {
     }
 
     /// The lease to ask for with a call, if any. Its outcome must be reported, even a failure.
-    pub fn ask(&mut self, terms: &Terms) -> Option<LeaseRequest> {
-        let want = self.demand.expected().min(terms.ceiling);
+    pub fn ask(&mut self, terms: &Terms, now: Timestamp) -> Option<LeaseRequest> {
+        let mut want = self.demand.expected().min(terms.ceiling);
+        if !self.denials.is_over(now) {
+            want = want.min(self.demand.within(8 * self.round_trip).max(CONTESTED_LEASE));
+        }
         if want == 0 || self.is_asking {
             return None;
         }
-        (self.is_asking, self.renew_after) = (true, None);
+        (self.is_asking, self.is_renewable) = (true, false);
         Some(LeaseRequest { want, ceiling: terms.ceiling, floor: terms.floor })
     }
 
@@ -192,12 +172,9 @@ impl Account {
 
     /// Whether the leases would run out within two round trips.
     fn is_running_out(&self, now: Timestamp) -> bool {
-        let (Some(round_trip), Some(newest)) = (self.renew_after, self.grants.last()) else {
-            return false;
-        };
-        let lead = 2 * round_trip;
-        let (needed, _) = mul_div(self.demand.expected(), lead, 0, LIFETIME);
-        self.left() <= needed + 1 || now.plus_micros(lead + LIFETIME / 50) >= newest.expires
+        let Some(newest) = self.grants.last().filter(|_| self.is_renewable) else { return false };
+        let lead = 2 * self.round_trip;
+        self.left() <= self.demand.within(lead) + 1 || now.plus_micros(lead + LIFETIME / 50) >= newest.expires
     }
 
     /// Reports what was spent, and gives back the leases that have expired.
@@ -246,12 +223,12 @@ impl Account {
         trip: Trip,
     ) {
         let granted_at = reply.counter.at;
+        self.round_trip = trip.received.micros_since(trip.sent);
         if reply.leased > 0 {
             let period_left = meter.period(granted_at).map(|(_, end)| end.micros_since(granted_at));
             let expires = trip.sent.plus_micros(period_left.unwrap_or(LIFETIME).min(LIFETIME));
             self.grants.push(Grant { open: reply.leased, left: reply.leased, granted_at, expires });
-            self.renew_after =
-                (reply.leased >= WORTH_RENEWING).then(|| trip.received.micros_since(trip.sent));
+            self.is_renewable = reply.leased >= WORTH_RENEWING;
         }
         match cost {
             0 => {}
@@ -274,10 +251,9 @@ impl Account {
 
     /// Whether forgetting this account loses nothing.
     pub fn is_idle(&self, now: Timestamp) -> bool {
-        let quiet = if self.demand.requests >= WARM_REQUESTS { 2 * LIFETIME } else { LIFETIME };
         self.grants.is_empty()
             && !self.is_asking
-            && now >= self.demand.since.plus_micros(quiet)
+            && self.demand.is_over(now)
             && self.denials.is_over(now)
     }
 

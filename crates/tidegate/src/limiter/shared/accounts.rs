@@ -63,7 +63,7 @@ impl Shared {
             if let Some(reply) = account.spend(claim.cost, now) {
                 (claim.standing, claim.reply) = (Standing::Leased, reply);
                 claim.note_admission(true);
-                renewal = account.should_renew(now).then(|| account.ask(terms)).flatten();
+                renewal = account.should_renew(now).then(|| account.ask(terms, now)).flatten();
                 if renewal.is_some() {
                     returns.extend(account.report(now));
                 }
@@ -95,7 +95,7 @@ impl Shared {
         if !terms.leases() || !claim.is_take() {
             return;
         }
-        let asked = self.with_account(&claim.op, false, |_, it| (it.report(now), it.ask(terms)));
+        let asked = self.with_account(&claim.op, false, |_, it| (it.report(now), it.ask(terms, now)));
         let (returns, lease) = asked.unwrap_or_default();
         if let Action::Take(take) = &mut claim.op.action {
             take.lease = lease;

@@ -5,14 +5,14 @@ mod debts;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tidegate_core::backlog::Backlog;
 use tidegate_core::lease::{Terms, Trip};
 use tidegate_core::op::{Action, Op, Reply, Take};
-use tidegate_core::{Algorithm, CounterId, Meter, Timestamp};
+use tidegate_core::{Algorithm, CounterId, Meter, RuleId, Timestamp};
 use tokio::sync::oneshot;
 
 use self::accounts::Accounts;
@@ -40,7 +40,8 @@ pub(super) struct Shared {
     local: Arc<Embedded>,
     /// Microseconds by which the store's clock is ahead of the steady one.
     offset: AtomicI64,
-    /// Whether the first attempt to read its clock failed.
+    /// The attempts to read its clock, and whether any has failed.
+    looks: AtomicU64,
     was_missed: AtomicBool,
     accounts: [Mutex<Accounts>; STRIPES],
     backlogs: [Mutex<Backlog>; STRIPES],
@@ -67,7 +68,8 @@ impl Shared {
             clock: node.clock.clone(),
             local: Arc::clone(&node.local),
             offset: UNKNOWN.into(),
-            was_missed: false.into(),
+            looks: 0.into(),
+was_missed: false.into(),
             accounts: std::array::from_fn(|_| Mutex::new(accounts::new(node.id))),
             backlogs: std::array::from_fn(|_| Mutex::new(debts::new(node.unique()))),
             account_rotor: Rotor::new(now),
@@ -170,15 +172,18 @@ impl Shared {
     pub(super) fn attend(self: &Arc<Self>, now: Timestamp) {
         self.attend_accounts(now);
         self.attend_backlogs(now);
-        // Calendar periods follow the store's clock, so it is read before any request needs it.
-        let look = Action::Take(Take::of(0));
-        let look =
-            Op::new(CounterId::default(), Algorithm::TokenBucket.meter(1, 1_000, None), look);
         if !self.has_answered() {
-            let store = Arc::clone(self);
-            self.send(look, None, move |result| {
-                _ = store.was_missed.fetch_or(result.is_err(), Relaxed)
-            });
+            self.read_clock();
         }
+    }
+
+    /// Calendar periods follow the store's clock, so it is read before any request needs it.
+    fn read_clock(self: &Arc<Self>) {
+        // Another counter each time, so that one dead shard cannot keep the node waiting.
+        let anywhere = RuleId::of(&self.looks.fetch_add(1, Relaxed).to_le_bytes()).to_bytes();
+        let meter = Algorithm::TokenBucket.meter(1, 1_000, None);
+        let look = Op::new(CounterId::from_bytes(anywhere), meter, Action::Take(Take::of(0)));
+        let store = Arc::clone(self);
+        self.send(look, None, move |result| _ = store.was_missed.fetch_or(result.is_err(), Relaxed));
     }
 }
