@@ -98,15 +98,18 @@ fn replay(seed: u64) -> bool {
 fn workloads(filter: &str, is_traced: bool) -> bool {
     println!("| Traffic | Store operations | Actions | Decisions that wait | Refused |");
     println!("|---|---|---|---|---|");
-    Workload::all().into_iter().filter(|it| it.name.contains(filter)).all(|Workload { name, scenario }| {
-        let Ok(totals) = scenario.run(is_traced).inspect_err(|why| println!("{name}: {why}")) else {
-            return false;
-        };
-        let [operations, actions] =
-            [totals.operations, totals.actions].map(|it| totals.per_decision(it));
-        let [waited, refused] =
-            [totals.waited, totals.refused].map(|it| 100.0 * totals.per_decision(it));
-        println!("| {name} | {operations:.3} | {actions:.3} | {waited:.1}% | {refused:.1}% |");
-        true
-    })
+    Workload::all().into_iter().filter(|it| it.name.contains(filter)).all(
+        |Workload { name, scenario }| {
+            let Ok(totals) = scenario.run(is_traced).inspect_err(|why| println!("{name}: {why}"))
+            else {
+                return false;
+            };
+            let [operations, actions] =
+                [totals.operations, totals.actions].map(|it| totals.per_decision(it));
+            let [waited, refused] =
+                [totals.waited, totals.refused].map(|it| 100.0 * totals.per_decision(it));
+            println!("| {name} | {operations:.3} | {actions:.3} | {waited:.1}% | {refused:.1}% |");
+            true
+        },
+    )
 }

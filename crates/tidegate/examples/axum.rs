@@ -9,9 +9,9 @@
 use std::error::Error;
 use std::net::SocketAddr;
 
+use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use axum::Router;
 use tidegate::Limiter;
 use tidegate::config::Config;
 use tidegate::http::RateLimitLayer;

@@ -77,7 +77,8 @@ where
         for request in requests {
             let is_ready = service.poll_ready(cx).is_ready();
             match black_box(&pin!(service.call(request)).poll(cx)) {
-                Poll::Ready(Ok(it)) if is_ready && it.status() == 200 && it.headers().len() == headers => {}
+                Poll::Ready(Ok(it))
+                    if is_ready && it.status() == 200 && it.headers().len() == headers => {}
                 _ => bail!("a request was not allowed at once"),
             }
         }

@@ -3,6 +3,7 @@
 mod compare;
 mod insight;
 mod latency;
+mod layer;
 mod library;
 mod memory;
 mod peers;
@@ -29,6 +30,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Row> {
     [
         peers::ROWS,
         library::ROWS,
+        layer::ROWS,
         memory::ROWS,
         latency::ROWS,
         regions::ROWS,

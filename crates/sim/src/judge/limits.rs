@@ -198,7 +198,8 @@ impl<'a> Limits<'a> {
             && scenario.faults.iter().all(|fault| fault.what.is_about_clocks())
             && scenario.clients.iter().all(|client| client.max_cost == 1)
             && policy.scope != Scope::Global
-            && !policy.settles && policy.max_delay == 0;
+            && !policy.settles
+            && policy.max_delay == 0;
         if !is_plain || policy.tolerance == 0 {
             return Ok(());
         }

@@ -174,7 +174,8 @@ impl Account {
     fn is_running_out(&self, now: Timestamp) -> bool {
         let Some(newest) = self.grants.last().filter(|_| self.is_renewable) else { return false };
         let lead = 2 * self.round_trip;
-        self.left() <= self.demand.within(lead) + 1 || now.plus_micros(lead + LIFETIME / 50) >= newest.expires
+        self.left() <= self.demand.within(lead) + 1
+            || now.plus_micros(lead + LIFETIME / 50) >= newest.expires
     }
 
     /// Reports what was spent, and gives back the leases that have expired.

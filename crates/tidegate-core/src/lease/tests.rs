@@ -107,7 +107,10 @@ fn a_payment_can_be_put_back_until_it_is_reported() {
     let mut rig = Rig::leasing();
     let [first, second] = [(); 2].map(|()| rig.account.spend(5, rig.now).unwrap());
     assert!(rig.account.put_back(5, &first));
-    assert!(matches!(rig.account.report(rig.now)[..], [Action::Return { granted: 5, unspent: 0, .. }]));
+    assert!(matches!(
+        rig.account.report(rig.now)[..],
+        [Action::Return { granted: 5, unspent: 0, .. }]
+    ));
     assert!(!rig.account.put_back(5, &second));
 }
 
@@ -119,7 +122,10 @@ fn the_next_lease_is_fetched_early_once_and_one_report_covers_both() {
     let leased = rig.ask(0).leased;
     assert!(leased > 10 && !rig.account.should_renew(rig.now));
     assert!(rig.spend(1) && rig.spend(10));
-    assert!(matches!(rig.account.report(rig.now)[..], [Action::Return { granted: 11, unspent: 0, .. }]));
+    assert!(matches!(
+        rig.account.report(rig.now)[..],
+        [Action::Return { granted: 11, unspent: 0, .. }]
+    ));
 
     assert!(rig.account.ask(&rig.terms, rig.now).is_some());
     assert_eq!(rig.account.ask(&rig.terms, rig.now), None);

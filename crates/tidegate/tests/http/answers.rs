@@ -27,12 +27,19 @@ async fn every_response_has_the_figures_and_a_refusal_says_when_to_return() {
     assert_eq!((refusal.status().as_u16(), figures(&refusal)), (429, Some([2, 0, 60])));
     assert_eq!(header(&refusal, "retry-after"), Some("30"));
     assert_eq!(header(&refusal, "content-type"), Some("application/json"));
-    assert_eq!(text(refusal).await, r#"{"error":"rate_limit_exceeded","retry_after":30,"rule":"api"}"#);
+    assert_eq!(
+        text(refusal).await,
+        r#"{"error":"rate_limit_exceeded","retry_after":30,"rule":"api"}"#
+    );
 }
 
 #[tokio::test]
 async fn a_cost_that_can_never_fit_invites_no_retry() {
-    let refusal = get(&limiter("rules: [{ name: api, limit: 5/minute, cost: { from: header.cost } }]"), &[("cost", "6")]).await;
+    let refusal = get(
+        &limiter("rules: [{ name: api, limit: 5/minute, cost: { from: header.cost } }]"),
+        &[("cost", "6")],
+    )
+    .await;
     assert_eq!((refusal.status().as_u16(), header(&refusal, "retry-after")), (429, None));
     assert!(text(refusal).await.contains("waiting will not help"));
 }
@@ -60,7 +67,11 @@ async fn a_blocked_address_and_an_ambiguous_key_are_not_429() {
 async fn the_applications_own_figures_stay_if_they_are_stricter() {
     let reset = (NOW + 5).to_string();
     for (theirs, expected) in [("0", [9, 0, 5]), ("8", [2, 1, 30])] {
-        let own = [("x-ratelimit-limit", "9"), ("x-ratelimit-remaining", theirs), ("x-ratelimit-reset", &reset)];
+        let own = [
+            ("x-ratelimit-limit", "9"),
+            ("x-ratelimit-remaining", theirs),
+            ("x-ratelimit-reset", &reset),
+        ];
         let response = exchange(&limiter(TWO), request(&[]), async |_| response(&own, "")).await;
         assert_eq!(figures(&response), Some(expected));
     }
@@ -83,7 +94,9 @@ async fn each_ietf_dialect_has_its_own_syntax() {
 
 #[tokio::test]
 async fn only_a_listed_origin_may_read_a_refusal() {
-    let limiter = limiter("cors: { origins: ['https://*.example.com'] }\nrules: [{ name: api, limit: 0/minute }]");
+    let limiter = limiter(
+        "cors: { origins: ['https://*.example.com'] }\nrules: [{ name: api, limit: 0/minute }]",
+    );
     let listed = get(&limiter, &[APP]).await;
     assert_eq!(header(&listed, "access-control-allow-origin"), Some(APP.1));
     assert!(header(&listed, "access-control-expose-headers").unwrap().contains("Retry-After"));
@@ -111,8 +124,14 @@ async fn a_client_can_neither_set_a_flag_nor_hide_one() {
     for expected in [None, Some("api")] {
         let forged = request(&[("x-ratelimit-flagged", "no"), ("x_ratelimit_overage", "api")]);
         let response = exchange(&limiter, forged, async |request| {
-            let seen = request.headers().iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap()));
-            assert_eq!(Vec::from_iter(seen), Vec::from_iter(expected.map(|it| ("x-ratelimit-flagged", it))));
+            let seen = request
+                .headers()
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.to_str().unwrap()));
+            assert_eq!(
+                Vec::from_iter(seen),
+                Vec::from_iter(expected.map(|it| ("x-ratelimit-flagged", it)))
+            );
             response(&[], "")
         });
         assert_eq!(response.await.status(), 200);
@@ -122,7 +141,9 @@ async fn a_client_can_neither_set_a_flag_nor_hide_one() {
 #[tokio::test]
 async fn a_forwarded_address_counts_only_from_a_trusted_proxy() {
     for (proxies, second) in [("192.0.2.7", 200), ("10.0.0.0/8", 429)] {
-        let limiter = limiter(&format!("trusted_proxies: [{proxies}]\nrules: [{{ name: api, key: ip, limit: 1/minute }}]"));
+        let limiter = limiter(&format!(
+            "trusted_proxies: [{proxies}]\nrules: [{{ name: api, key: ip, limit: 1/minute }}]"
+        ));
         assert_eq!(get(&limiter, &[("x-forwarded-for", "198.51.100.1")]).await.status(), 200);
         assert_eq!(get(&limiter, &[("x-forwarded-for", "198.51.100.2")]).await.status(), second);
     }

@@ -59,6 +59,7 @@ async fn an_endless_broken_or_stalled_body_is_refused() {
 async fn a_body_that_no_rule_needs_is_not_touched() {
     let untouchable = stream::repeat_with(|| -> io::Result<Frame<Bytes>> { unreachable!() });
     let request = json(Body::new(StreamBody::new(untouchable)));
-    let limiter = limiter("rules: [{ name: api, match: { path: /login }, key: body.name, limit: 1/minute }]");
+    let limiter =
+        limiter("rules: [{ name: api, match: { path: /login }, key: body.name, limit: 1/minute }]");
     assert_eq!(exchange(&limiter, request, async |_| response(&[], "")).await.status(), 200);
 }

@@ -31,12 +31,14 @@ fn limiter(file: &str) -> Limiter {
 
 fn request(headers: &[(&str, &str)]) -> Request<Body> {
     let request = Request::get("/").extension(SocketAddr::from(([192, 0, 2, 7], 4001)));
-    let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+    let request =
+        headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
     request.body(Body::empty()).unwrap()
 }
 
 fn response(headers: &[(&str, &str)], body: impl Into<Body>) -> Response<Body> {
-    let response = headers.iter().fold(Response::builder(), |it, &(name, value)| it.header(name, value));
+    let response =
+        headers.iter().fold(Response::builder(), |it, &(name, value)| it.header(name, value));
     response.body(body.into()).unwrap()
 }
 

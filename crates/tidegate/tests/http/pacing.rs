@@ -36,7 +36,10 @@ async fn a_paced_client_is_never_refused_and_wastes_little_time() {
     for algorithm in ["token_bucket", "fixed_window", "sliding_log"] {
         let rule = format!("limit: 10/5s, algorithm: {algorithm}");
         let (refused, seconds) = rush(&rule, PaceLayer::new(), 100).await;
-        assert!(refused == 0 && (45..=55).contains(&seconds), "{algorithm}: {refused}, {seconds} s");
+        assert!(
+            refused == 0 && (45..=55).contains(&seconds),
+            "{algorithm}: {refused}, {seconds} s"
+        );
     }
 }
 

@@ -63,7 +63,9 @@ async fn hyper_counts_by_the_address_that_it_is_given() {
                     request
                 })
                 .layer(layer.clone())
-                .service_fn(|_| async { Ok::<_, Infallible>(Response::new(Full::new(Bytes::new()))) });
+                .service_fn(|_| async {
+                    Ok::<_, Infallible>(Response::new(Full::new(Bytes::new())))
+                });
             let service = TowerToHyperService::new(service);
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
         }
@@ -88,6 +90,9 @@ async fn a_tonic_client_gets_a_grpc_status() {
     assert_eq!(first.metadata().get("x-ratelimit-remaining").unwrap(), "0");
 
     let refusal = client.check(HealthCheckRequest::default()).await.unwrap_err();
-    assert_eq!((refusal.code(), refusal.message()), (Code::ResourceExhausted, "rate_limit_exceeded: api"));
+    assert_eq!(
+        (refusal.code(), refusal.message()),
+        (Code::ResourceExhausted, "rate_limit_exceeded: api")
+    );
     assert_eq!(refusal.metadata().get("grpc-retry-pushback-ms").unwrap(), "60000");
 }

@@ -29,14 +29,17 @@ fn trickle(text: &str, ends: bool) -> Body {
 
 /// The charge for a response of which the client reads all that comes, after reserving 100.
 async fn charge(settle: &str, response: Response<Body>) -> u64 {
-    let limiter = limiter(&format!("rules: [{{ name: api, limit: 1000/hour, cost: 100, settle: {settle} }}]"));
+    let limiter = limiter(&format!(
+        "rules: [{{ name: api, limit: 1000/hour, cost: 100, settle: {settle} }}]"
+    ));
     exchange(&limiter, request(&[]), async |_| response).await.collect().now_or_never();
     1000 - remaining(&limiter)
 }
 
 #[tokio::test]
 async fn both_vendors_shapes_settle_plain_and_streamed() {
-    let (openai, anthropic) = ("{ json: [usage.total_tokens] }", "{ json: [usage.input_tokens, usage.output_tokens] }");
+    let (openai, anthropic) =
+        ("{ json: [usage.total_tokens] }", "{ json: [usage.input_tokens, usage.output_tokens] }");
     let openai_stream = "data: {\"choices\":[{\"delta\":{\"content\":\"hi\"}}],\"usage\":null}\n\n\
         data: {\"choices\":[],\"usage\":{\"total_tokens\":42}}\n\ndata: [DONE]\n\n";
     let anthropic_stream = "event: message_start\r\n\
@@ -51,7 +54,11 @@ async fn both_vendors_shapes_settle_plain_and_streamed() {
         (openai, JSON, r#"{"error":"no figure"}"#, 100),
         (openai, ("content-type", "text/plain"), r#"{"usage":{"total_tokens":1}}"#, 100),
     ] {
-        assert_eq!(charge(settle, response(&[kind], trickle(body, true))).await, expected, "{body}");
+        assert_eq!(
+            charge(settle, response(&[kind], trickle(body, true))).await,
+            expected,
+            "{body}"
+        );
     }
 }
 
@@ -62,13 +69,19 @@ async fn hanging_up_can_raise_a_charge_but_lowers_it_only_after_the_last_event()
         ("data: {\"n\":700}\n\n", 700),
         ("data: {\"n\":7}\n\ndata: [DONE]\n\n", 7),
     ] {
-        assert_eq!(charge("{ json: [n] }", response(&[EVENTS], trickle(stream, false))).await, expected);
+        assert_eq!(
+            charge("{ json: [n] }", response(&[EVENTS], trickle(stream, false))).await,
+            expected
+        );
     }
 }
 
 #[tokio::test]
 async fn a_header_settles_even_if_the_body_is_never_read() {
-    assert_eq!(charge("{ header: x-cost }", response(&[("x-cost", "8")], trickle("", false))).await, 8);
+    assert_eq!(
+        charge("{ header: x-cost }", response(&[("x-cost", "8")], trickle("", false))).await,
+        8
+    );
     assert_eq!(charge("{ header: x-cost }", response(&[("x-cost", "lots")], "")).await, 100);
 }
 
@@ -100,7 +113,8 @@ async fn only_the_named_statuses_are_charged_and_hanging_up_is_no_refund() {
 #[tokio::test]
 async fn a_slot_is_held_through_the_body_and_freed_on_every_exit() {
     let limiter = limiter(ONE_SLOT);
-    let streaming = exchange(&limiter, request(&[]), async |_| response(&[], trickle("a", false))).await;
+    let streaming =
+        exchange(&limiter, request(&[]), async |_| response(&[], trickle("a", false))).await;
     assert_eq!(get(&limiter, &[]).await.status(), 429);
     drop(streaming);
     assert_eq!(remaining(&limiter), 1, "after a hang-up in the body");
@@ -108,7 +122,8 @@ async fn a_slot_is_held_through_the_body_and_freed_on_every_exit() {
     exchange(&limiter, request(&[]), async |_| std::future::pending().await).now_or_never();
     assert_eq!(remaining(&limiter), 1, "after a hang-up before the response");
 
-    let failing = Body::from_stream(stream::iter([io::Result::<&str>::Err(io::ErrorKind::Other.into())]));
+    let failing =
+        Body::from_stream(stream::iter([io::Result::<&str>::Err(io::ErrorKind::Other.into())]));
     let mut failing = exchange(&limiter, request(&[]), async |_| response(&[], failing)).await;
     assert!(failing.frame().await.unwrap().is_err());
     assert_eq!(remaining(&limiter), 1, "after an error in the body");

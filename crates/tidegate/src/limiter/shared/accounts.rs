@@ -95,7 +95,8 @@ impl Shared {
         if !terms.leases() || !claim.is_take() {
             return;
         }
-        let asked = self.with_account(&claim.op, false, |_, it| (it.report(now), it.ask(terms, now)));
+        let asked =
+            self.with_account(&claim.op, false, |_, it| (it.report(now), it.ask(terms, now)));
         let (returns, lease) = asked.unwrap_or_default();
         if let Action::Take(take) = &mut claim.op.action {
             take.lease = lease;

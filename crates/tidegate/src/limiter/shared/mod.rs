@@ -69,7 +69,7 @@ impl Shared {
             local: Arc::clone(&node.local),
             offset: UNKNOWN.into(),
             looks: 0.into(),
-was_missed: false.into(),
+            was_missed: false.into(),
             accounts: std::array::from_fn(|_| Mutex::new(accounts::new(node.id))),
             backlogs: std::array::from_fn(|_| Mutex::new(debts::new(node.unique()))),
             account_rotor: Rotor::new(now),
@@ -184,6 +184,8 @@ was_missed: false.into(),
         let meter = Algorithm::TokenBucket.meter(1, 1_000, None);
         let look = Op::new(CounterId::from_bytes(anywhere), meter, Action::Take(Take::of(0)));
         let store = Arc::clone(self);
-        self.send(look, None, move |result| _ = store.was_missed.fetch_or(result.is_err(), Relaxed));
+        self.send(look, None, move |result| {
+            _ = store.was_missed.fetch_or(result.is_err(), Relaxed)
+        });
     }
 }
