@@ -43,6 +43,7 @@ macro_rules! digest {
         }
 
         impl Hash for $name {
+            #[inline]
             fn hash<H: Hasher>(&self, state: &mut H) {
                 state.write_u64(self.low_bits());
             }

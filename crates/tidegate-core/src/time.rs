@@ -83,6 +83,7 @@ impl Sub<Duration> for Timestamp {
 }
 
 /// A duration in whole microseconds, saturating.
+#[inline]
 pub fn micros(duration: Duration) -> u64 {
     u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
 }

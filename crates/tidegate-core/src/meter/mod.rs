@@ -67,6 +67,7 @@ impl Algorithm {
     }
 
     /// This algorithm at `limit` units per `window`. Only a token bucket has a `burst`.
+    #[inline(always)]
     pub fn meter(self, limit: u64, window: u64, burst: Option<u64>) -> Meter {
         let window = window.max(1);
         match self {
@@ -238,7 +239,7 @@ fn add_units(used: u64, units: i64) -> u64 {
 }
 
 /// The quotient and remainder of `(a * b + plus) / divisor`, the quotient saturating.
-#[inline]
+#[inline(always)]
 pub(crate) fn mul_div(a: u64, b: u64, plus: u64, divisor: u64) -> (u64, u64) {
     let dividend = u128::from(a) * u128::from(b) + u128::from(plus);
     match u64::try_from(dividend) {

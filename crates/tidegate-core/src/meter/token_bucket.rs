@@ -16,7 +16,7 @@ pub struct TokenBucket {
 
 impl TokenBucket {
     /// How long until `units` more have come back: `(units * window - rest) / limit`, rounded up.
-    #[inline]
+    #[inline(always)]
     pub(super) fn time_to_regain(&self, counter: &Counter, units: u64) -> u64 {
         match (units, self.limit) {
             (0, _) => 0,
@@ -34,12 +34,12 @@ impl Gauge for TokenBucket {
 
     const LENDS: bool = true;
 
-    #[inline]
+    #[inline(always)]
     fn size(&self) -> u64 {
         if self.limit == 0 { 0 } else { self.burst }
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&self, counter: &mut Counter, to: Timestamp) {
         // Progress made under a longer window must not add up to a unit under this one.
         let progress = counter.rest.min(self.window - 1);
@@ -53,17 +53,17 @@ impl Gauge for TokenBucket {
         };
     }
 
-    #[inline]
+    #[inline(always)]
     fn balance(&self, counter: &Counter) -> i64 {
         self.size() as i64 - counter.used as i64
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&self, counter: &Counter, cost: i64) -> u64 {
         self.time_to_regain(counter, (cost - self.balance(counter)) as u64)
     }
 
-    #[inline]
+    #[inline(always)]
     fn adjust(&self, counter: &mut Counter, units: i64, _: Timestamp) {
         counter.used = add_units(counter.used, units);
         if counter.used == 0 {
@@ -71,7 +71,7 @@ impl Gauge for TokenBucket {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn recovery(&self, counter: &Counter) -> u64 {
         self.time_to_regain(counter, counter.used)
     }

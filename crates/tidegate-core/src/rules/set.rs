@@ -135,6 +135,7 @@ impl RuleSet {
     }
 
     /// The client that has `value` under any rule whose key is `attribute` alone.
+    #[inline(always)]
     pub fn client_id(&self, attribute: &Attribute, value: &[u8], digester: &Digester) -> ClientId {
         Part::given(attribute, value, self.options.ipv6_prefix).client(digester).id
     }

@@ -10,7 +10,7 @@ use tidegate_core::{Meter, Timestamp};
 
 use super::claim::{Claim, Entry, Standing};
 use super::draft::Draft;
-use super::receipt::{Receipt, local_op, share_of};
+use super::receipt::{Receipt, local_op, localise, share_of};
 use super::rulebook::Rulebook;
 use super::shared::Shared;
 use super::{Plan, Ticket, bans, slots, stats};
@@ -43,7 +43,8 @@ pub(super) fn conclude(plan: &mut Plan, now: Timestamp, refunds: &mut Refunds) -
 
     let mut decision = Decision::new(Outcome::Allowed, wall);
     if let [claim @ Claim { store: None, .. }] = &mut draft.claims[..] {
-        claim.reply = book.node.local.apply(&local_op(&claim.op, 1), wall);
+        localise(&mut claim.op, 1);
+        claim.reply = book.node.local.apply(&claim.op, wall);
         claim.standing = Standing::Counted;
         claim.note_admission(true);
         if claim.refuses() {
@@ -87,6 +88,7 @@ pub(super) fn conclude(plan: &mut Plan, now: Timestamp, refunds: &mut Refunds) -
 }
 
 /// Runs the claims on the embedded store, and those that fall back to it, as one group.
+#[inline(never)]
 fn decide_together(book: &Rulebook, claims: &mut [Claim], now: Timestamp) -> Outcome {
     let is_unavailable = claims.iter().any(|claim| is_denied_unseen(book, claim));
     let is_welcome = !is_unavailable && !claims.iter().any(Claim::refuses);
@@ -129,6 +131,7 @@ fn is_denied_unseen(book: &Rulebook, claim: &Claim) -> bool {
 }
 
 /// Undoes what a refused request took from shared stores, and passes on what an admitted one used.
+#[inline(never)]
 fn close_shared(
     book: &Rulebook,
     draft: &mut Draft,
@@ -160,7 +163,7 @@ fn close_shared(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn verdict(book: &Rulebook, entry: &Entry, claims: &[Claim]) -> Verdict {
     let rule = Arc::clone(&book.policies[entry.policy].rule);
     let ruling = match claims.iter().find(|claim| claim.is_decisive) {
@@ -184,7 +187,7 @@ fn verdict(book: &Rulebook, entry: &Entry, claims: &[Claim]) -> Verdict {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn reading(Claim { op, reply, standing, .. }: &Claim) -> Option<Reading> {
     let window = match op.meter {
         Meter::FixedWindow(quota) if reply.reset_at <= quota.origin => Some(quota.before),

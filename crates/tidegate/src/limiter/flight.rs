@@ -17,6 +17,7 @@ use tokio::sync::oneshot;
 use super::Plan;
 use super::claim::{Claim, Standing};
 use super::conclusion::{Refunds, conclude};
+use super::draft::Draft;
 use super::shared::Shared;
 use super::stores::StoreIndex;
 use crate::store::{Answer, Call, Ops, StoreError};
@@ -89,10 +90,10 @@ struct Flight {
 type Members = SmallVec<[u32; 4]>;
 
 #[inline]
-pub(super) fn launch(mut plan: Plan) -> Check {
+pub(super) fn launch(plan: &mut Plan) -> Check {
     let is_shared = |claim: &Claim| claim.store.is_some();
     if plan.refusal.is_none() && plan.draft.claims.iter().any(is_shared) {
-        settle_alone(&mut plan);
+        settle_alone(plan);
         if plan
             .draft
             .claims
@@ -103,12 +104,15 @@ pub(super) fn launch(mut plan: Plan) -> Check {
         }
     }
     let (now, mut refunds) = (plan.draft.began, Refunds::new());
-    let decision = conclude(&mut plan, now, &mut refunds);
-    refunds.into_iter().for_each(|refund| refund.send(None, ()));
+    let decision = conclude(plan, now, &mut refunds);
+    if !refunds.is_empty() {
+        refunds.into_iter().for_each(|refund| refund.send(None, ()));
+    }
     Check::made(decision)
 }
 
 /// Answers what the node can without a store.
+#[inline(never)]
 fn settle_alone(Plan { book, draft, .. }: &mut Plan) {
     // Envoy-format rules count refused requests too, so their store must hear of every one.
     let may_hold = !draft.claims.iter().any(Claim::is_forced);
@@ -135,9 +139,12 @@ fn settle_alone(Plan { book, draft, .. }: &mut Plan) {
     }
 }
 
-fn take_off(mut plan: Plan) -> Check {
+#[inline(never)]
+fn take_off(Plan { book, draft, .. }: &mut Plan) -> Check {
     // A thread has only a few cheap guards, so one that waits becomes a plain reference.
-    plan.book = Guard::from_inner(Arc::clone(&plan.book));
+    let book = Guard::from_inner(Arc::clone(book));
+    let plan =
+        Plan { book, draft: std::mem::replace(draft, Draft::new(draft.began)), refusal: None };
     let (sender, receiver) = oneshot::channel();
     let claims = (0..).zip(&plan.draft.claims);
     let open = claims.filter(|(_, it)| it.standing == Standing::Open).map(|(at, _)| at).collect();

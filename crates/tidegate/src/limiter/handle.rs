@@ -9,7 +9,7 @@ use std::time::Duration;
 use thread_local::ThreadLocal;
 use tidegate_core::meter::MAX_UNITS;
 use tidegate_core::op::{Action, NEVER, Op, Take};
-use tidegate_core::rules::{Allowance, Percent};
+use tidegate_core::rules::{Allowance, Key, Percent};
 use tidegate_core::{CounterId, Meter, Timestamp};
 
 use super::rulebook::Rulebook;
@@ -102,6 +102,7 @@ impl RuleHandle {
                 && policy.overages.is_empty()
                 && policy.patience(&meter) == 0
                 && rule.ban.is_none()
+                && !rule.ignore_case
                 && !(rule.shadow || rule.flag || rule.envoy || policy.needs_response);
             is_plain.then_some((position, meter))
         });
@@ -125,11 +126,15 @@ impl Shortcut {
     #[inline]
     fn take(&self, client: &[u8], cost: u64) -> Option<Gist> {
         let (book, node) = (&*self.book, &*self.book.node);
-        let (position, meter) = self.plain.filter(|_| cost > 0 && node.control.is_empty())?;
+        let (position, meter) = self.plain?;
+        if cost == 0 || client.is_empty() || !node.control.is_empty() {
+            return None;
+        }
         let policy = &book.policies[position];
-        let client = book.rules.client_of(position, &[client], &node.digester).ok()?;
+        let Key::One(attribute) = &policy.rule.key else { return None };
+        let client = book.rules.client_id(attribute, client, &node.digester);
         let take = Action::Take(Take::of(cost.min(MAX_UNITS)));
-        let op = Op::new(CounterId::new(policy.id, client.id), meter, take);
+        let op = Op::new(CounterId::new(policy.id, client), meter, take);
         let reply = node.local.apply(&op, node.clock.now());
 
         policy.counts.add(if reply.fits { Event::Allowed } else { Event::Refused });

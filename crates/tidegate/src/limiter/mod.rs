@@ -96,7 +96,7 @@ impl Limiter {
     pub fn check(&self, request: &impl Request) -> Check {
         let mut plan = self.plan();
         plan.add_request(request, None);
-        plan.check()
+        flight::launch(&mut plan)
     }
 
     /// Asks one rule for `cost` units on behalf of `client`. A cost of zero only looks.
@@ -113,7 +113,7 @@ impl Limiter {
     ) -> Result<Check, UnknownRule> {
         let mut plan = self.plan();
         plan.add_rule(rule, &[client], Some(cost))?;
-        Ok(plan.check())
+        Ok(flight::launch(&mut plan))
     }
 
     /// Starts a decision that needs more than [`check`](Self::check) offers.

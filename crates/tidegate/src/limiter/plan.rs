@@ -154,8 +154,8 @@ impl Plan {
 
     /// Decides.
     #[inline]
-    pub fn check(self) -> Check {
-        flight::launch(self)
+    pub fn check(mut self) -> Check {
+        flight::launch(&mut self)
     }
 
     /// Charges the costs after the fact, whether or not they fit.
@@ -185,7 +185,7 @@ impl Plan {
     fn correct(mut self, action: impl Fn(u64) -> Action) -> Check {
         self.draft.entries.iter_mut().for_each(|entry| entry.is_look = true);
         self.draft.claims.iter_mut().for_each(|claim| claim.op.action = action(claim.cost));
-        flight::launch(self)
+        flight::launch(&mut self)
     }
 
     #[inline]

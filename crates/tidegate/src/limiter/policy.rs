@@ -66,7 +66,7 @@ impl Policy {
     }
 
     /// The meter of `allowance`, widened by `extra`. An unlimited one has none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn meter(
         &self,
         allowance: Allowance,

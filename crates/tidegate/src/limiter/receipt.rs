@@ -45,13 +45,19 @@ pub(super) fn share_of(book: &Rulebook, claim: &Claim) -> Option<u32> {
     }
 }
 
-/// `op` for the embedded store, on one `share` of the limit.
+pub(super) fn local_op(op: &Op, share: u32) -> Op {
+    let mut op = *op;
+    localise(&mut op, share);
+    op
+}
+
+/// Fits `op` to the embedded store, on one `share` of the limit.
 ///
 /// Costs are multiplied instead of the limit being divided, so that the usage which the shared
 /// store last reported keeps its meaning, and what was left of the allowance is what is shared out.
 #[inline]
-pub(super) fn local_op(op: &Op, share: u32) -> Op {
-    let (mut op, share) = (*op, u64::from(share));
+pub(super) fn localise(op: &mut Op, share: u32) {
+    let share = u64::from(share);
     match (&mut op.meter, &mut op.action) {
         // Here a slot lasts as long as its ticket, which cannot outlive the process.
         (Meter::Semaphore(semaphore), _) => {
@@ -75,7 +81,6 @@ pub(super) fn local_op(op: &Op, share: u32) -> Op {
         }
         _ => {}
     }
-    op
 }
 
 impl Receipt {

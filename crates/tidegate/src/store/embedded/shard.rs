@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::fast::FixedState;
+use foldhash::fast::{FixedState, RandomState};
 use foldhash::{HashMap, HashSet};
 use hashbrown::HashTable;
 use tidegate_core::op::{Held, Op, Reply, State};
@@ -37,6 +37,8 @@ impl Occupancy {
 #[derive(Default)]
 pub(super) struct Shard {
     counters: HashTable<Entry>,
+    /// Without a `secret` anyone can compute digests, and could choose keys that pile up in one place.
+    hasher: RandomState,
     /// Logs and semaphores, with their expiry.
     collections: HashMap<CounterId, (State, Timestamp)>,
     /// What to save, when there is a data folder.
@@ -55,7 +57,8 @@ impl Shard {
         occupancy: &Occupancy,
     ) -> Reply {
         if op.meter.is_counted()
-            && let Some(entry) = self.counters.find_mut(op.counter.low_bits(), is(op.counter))
+            && let Some(entry) =
+                self.counters.find_mut(self.hasher.hash_one(op.counter), is(op.counter))
         {
             let mut counter = entry.counter();
             let reply = counter.apply(&mut Held::default(), op, now, admitted);
@@ -117,18 +120,19 @@ impl Shard {
         {
             self.sweep(now, occupancy);
             // Without some slack, a table that frees little would be swept on every insert.
-            self.counters.reserve(self.counters.len() / 16 + 1, |entry| entry.id.low_bits());
+            self.counters.reserve(self.counters.len() / 16 + 1, |it| self.hasher.hash_one(it.id));
             self.collections.reserve(self.collections.len().div_ceil(16));
         }
         occupancy.has_room(meter)
     }
 
     pub(super) fn contains(&self, id: CounterId) -> bool {
-        self.counters.find(id.low_bits(), is(id)).is_some() || self.collections.contains_key(&id)
+        self.counters.find(self.hasher.hash_one(id), is(id)).is_some()
+            || self.collections.contains_key(&id)
     }
 
     pub(super) fn get(&self, id: CounterId) -> Option<(State, Timestamp)> {
-        match self.counters.find(id.low_bits(), is(id)) {
+        match self.counters.find(self.hasher.hash_one(id), is(id)) {
             Some(entry) => {
                 Some((State::Counter(entry.counter(), Held::default()), entry.expires()))
             }
@@ -139,7 +143,9 @@ impl Shard {
     pub(super) fn put(&mut self, id: CounterId, state: State, expires: Timestamp, of: &Occupancy) {
         let before = self.len();
         if let State::Counter(counter, _) = state {
-            let slot = self.counters.entry(id.low_bits(), is(id), |entry| entry.id.low_bits());
+            let slot = self
+                .counters
+                .entry(self.hasher.hash_one(id), is(id), |it| self.hasher.hash_one(it.id));
             slot.insert(Entry::new(id, counter, expires));
         } else {
             self.collections.insert(id, (state, expires));
@@ -157,7 +163,7 @@ impl Shard {
         self.swept_at = now;
 
         if self.counters.len() < self.counters.capacity() / 8 {
-            self.counters.shrink_to(self.counters.len() * 2, |entry| entry.id.low_bits());
+            self.counters.shrink_to(self.counters.len() * 2, |it| self.hasher.hash_one(it.id));
         }
         if self.collections.len() < self.collections.capacity() / 8 {
             self.collections.shrink_to(self.collections.len() * 2);
