@@ -77,6 +77,17 @@ on_every_store!(
 );
 
 #[test]
+fn a_lengthened_window_applies_to_a_client_that_stays_away() {
+    for algorithm in COUNTING {
+        let fleet = Backend::Embedded.rule(&format!("limit: 3/2s, algorithm: {algorithm}"));
+        assert_eq!(fleet.allowed_of(9), 3);
+        fleet.at(1.0).reload(&one_rule(&format!("limit: 3/hour, algorithm: {algorithm}")));
+        assert!(!fleet.at(600.0).allows(), "{algorithm}");
+        assert_eq!(fleet.at(7_300.0).nodes[0].stats().keys, 0, "{algorithm}");
+    }
+}
+
+#[test]
 fn a_reload_that_needs_a_restart_changes_nothing() {
     let fleet = Backend::Embedded.rule("limit: 1/hour");
     let error = fleet.nodes[0].reload(settings("secret: a-secret-of-some-length\nrules: []"));

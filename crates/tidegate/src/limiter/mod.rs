@@ -171,9 +171,11 @@ impl Limiter {
 
     fn install(&self, settings: Arc<Settings>, rules: Option<Vec<Rule>>) -> Result<(), BuildError> {
         let old = self.0.book.load_full();
-        self.0.book.store(Arc::new(old.succeeded_by(settings, rules)?));
+        let new = Arc::new(old.succeeded_by(settings, rules)?);
+        self.0.book.store(Arc::clone(&new));
         old.is_retired.store(true, Relaxed);
         old.stores.iter().for_each(|store| store.surrender_all(&()));
+        new.prolong_counters(&old);
         Ok(())
     }
 

@@ -112,6 +112,23 @@ impl Policy {
         Terms::new(meter, self.tolerance.of(meter.size()))
     }
 
+    /// How long usage must now be remembered, if one of the rule's windows is longer than `before`.
+    pub(super) fn grown_memory(&self, before: &Self, now: Timestamp) -> Option<u64> {
+        let (rule, old) = (&self.rule, &before.rule);
+        let window = |policy: &Self, allowance| {
+            policy.meter(allowance, Percent::ZERO, None, || now)?.window()
+        };
+        let of_tiers = rule.tiers.iter().map(|(name, tier)| {
+            (tier.allowance, old.tiers.get(name).map_or(old.allowance, |tier| tier.allowance))
+        });
+        let grown = of_tiers.chain([(rule.allowance, old.allowance)]).filter_map(|(new, old)| {
+            window(self, new).filter(|&new| window(before, old).is_some_and(|old| new > old))
+        });
+        // A sliding window still weighs the one before it.
+        let windows = if rule.algorithm == Algorithm::SlidingWindow { 2 } else { 1 };
+        grown.max().filter(|_| self.id == before.id).map(|window| window * windows)
+    }
+
     pub(super) fn is_quota(&self) -> bool {
         matches!(self.rule.allowance, Allowance::Quota(_))
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use tidegate_core::rules::{Rule, RuleSet};
 
@@ -47,6 +48,19 @@ impl Rulebook {
         let stores = self.stores.reopen(&self.node, &self.settings, &settings)?;
         self.node.local.set_max_keys(settings.max_keys());
         Ok(Self::new(Arc::clone(&self.node), settings, rules, stores, Some(self)))
+    }
+
+    /// A counter expires when it has recovered under the rule that last touched it. No store knows
+    /// which rule that was, so if any window has grown since `previous`, all are kept for longer.
+    pub(super) fn prolong_counters(&self, previous: &Self) {
+        let now = self.node.clock.now();
+        let grown = |new: &Policy| new.grown_memory(previous.policy(&new.rule.name)?, now);
+        if let Some(memory) = self.policies.iter().filter_map(grown).max() {
+            self.node.local.prolong(now, now.plus_micros(memory));
+            self.stores
+                .iter()
+                .for_each(|store| store.remote.prolong(Duration::from_micros(memory)));
+        }
     }
 
     pub(super) fn policy(&self, name: &str) -> Option<&Policy> {

@@ -30,6 +30,10 @@ pub trait Remote: Send + Sync + 'static {
     /// Whether a call for `counter` is worth making: false while its shard's breaker is open.
     fn is_available(&self, counter: CounterId) -> bool;
 
+    /// Keeps every counter for at least this long from now, because a rule's window has grown.
+    /// It works in the background. A store whose counters do not expire by themselves ignores it.
+    fn prolong(&self, _lifetime: Duration) {}
+
     /// The longest that a call can take.
     fn timeout(&self) -> Duration;
 

@@ -128,6 +128,11 @@ impl Embedded {
         self.shards[shard].0.lock().sweep(now, &self.occupancy);
     }
 
+    /// Keeps every entry that has not recovered yet until `until`, unless it is used before then.
+    pub(crate) fn prolong(&self, now: Timestamp, until: Timestamp) {
+        self.shards.iter().for_each(|Locked(shard)| shard.lock().prolong(now, until));
+    }
+
     pub(crate) fn take_changed(&self) -> Vec<SavedCounter> {
         let mut changed = Vec::new();
         for Locked(shard) in self.shards.iter() {

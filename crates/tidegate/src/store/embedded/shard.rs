@@ -170,6 +170,18 @@ impl Shard {
         }
     }
 
+    pub(super) fn prolong(&mut self, now: Timestamp, until: Timestamp) {
+        let is_short = |expires: Timestamp| now < expires && expires < until;
+        for entry in self.counters.iter_mut().filter(|entry| is_short(entry.expires())) {
+            *entry = Entry::new(entry.id, entry.counter(), until);
+        }
+        for (state, expires) in self.collections.values_mut() {
+            if matches!(state, State::Log(_)) && is_short(*expires) {
+                *expires = until;
+            }
+        }
+    }
+
     fn len(&self) -> usize {
         self.counters.len() + self.collections.len()
     }
