@@ -66,11 +66,11 @@ on_every_store!(
         for algorithm in COUNTING {
             let fleet = store.rule(&format!("limit: 5/hour, algorithm: {algorithm}"));
             assert_eq!(fleet.allowed_of(4), 4);
-            let _ = plan_for(&fleet, 1).refund();
+            drop(plan_for(&fleet, 1).refund());
             assert_eq!(fleet.remaining(), 2, "{algorithm}");
-            let _ = plan_for(&fleet, 50).refund();
+            drop(plan_for(&fleet, 50).refund());
             assert_eq!(fleet.allowed_of(9), 5, "{algorithm}");
-            let _ = plan_for(&fleet, 0).reset();
+            drop(plan_for(&fleet, 0).reset());
             assert_eq!(fleet.allowed_of(9), 5, "{algorithm}");
         }
     }

@@ -54,7 +54,7 @@ impl World {
     fn home_of(&self, client: u32) -> usize {
         let operations = || self.stores.iter().map(|store| store.operations()).collect::<Vec<_>>();
         let before = operations();
-        let _ = self.nodes[0].check_rule("r", client.to_string(), 1).unwrap();
+        drop(self.nodes[0].check_rule("r", client.to_string(), 1).unwrap());
         operations().iter().zip(before).position(|(after, before)| *after > before).unwrap()
     }
 }
@@ -122,7 +122,7 @@ fn a_global_settlement_and_reset_reach_every_region() {
     assert_eq!(world.exchange().remaining(), [80; 3]);
     let mut plan = world.nodes[1].plan();
     plan.add_rule("r", &["ann"], Some(0)).unwrap();
-    let _ = plan.reset();
+    drop(plan.reset());
     assert_eq!(world.remaining(), [100; 3]);
 }
 

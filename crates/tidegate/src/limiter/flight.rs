@@ -32,7 +32,6 @@ const MAX_REGROUPS: u8 = 3;
 pub struct Check(Progress);
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost every decision an allocation")]
 enum Progress {
     Made(Decision),
     Waiting(oneshot::Receiver<Decision>),

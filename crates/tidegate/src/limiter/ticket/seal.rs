@@ -41,7 +41,7 @@ struct Sealed {
 }
 
 impl Sealed {
-    fn new(holds: &[Hold], marker: Option<String>) -> String {
+    fn text(holds: &[Hold], marker: Option<String>) -> String {
         let mut nonce = [0; 16];
         // The system gave random numbers when the limiter was built, and does not stop.
         let _ = getrandom::fill(&mut nonce);
@@ -75,11 +75,11 @@ impl Ticket {
         if let Some(store) =
             holds.iter().find_map(|it| it.store.as_ref().filter(|_| it.receipt.is_shared()))
         {
-            let text = Sealed::new(holds, Some(store.name.clone()));
+            let text = Sealed::text(holds, Some(store.name.clone()));
             marked = store.call([mark(&text)]).await.ok().map(|_| text);
         }
         let text = marked.unwrap_or_else(|| {
-            let text = Sealed::new(holds, None);
+            let text = Sealed::text(holds, None);
             node.local.apply(&mark(&text), node.clock.now());
             text
         });
