@@ -10,7 +10,7 @@ use thread_local::ThreadLocal;
 use tidegate_core::lease::Terms;
 use tidegate_core::meter::{FixedWindow, MAX_UNITS, Semaphore};
 use tidegate_core::rules::{Allowance, OnStoreError, Percent, Period, Rule};
-use tidegate_core::{Meter, RuleId, Timestamp, micros};
+use tidegate_core::{Algorithm, Meter, RuleId, Timestamp, micros};
 
 use super::slots::SLOT_LIFETIME;
 use super::stats::{Counts, Event};
