@@ -17,7 +17,7 @@ use super::{Ban, ClientRecord, Publication, Switch};
 /// The time of things that have no end.
 pub(super) const NEVER: Timestamp = Timestamp::from_micros(0xF_FFFF_FFFF_FFFF);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Kind {
     Lasting,
     Temporary,
@@ -37,7 +37,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Key {
     pub(super) kind: Kind,
     pub(super) id: ClientId,

@@ -46,11 +46,12 @@ impl Outbox {
     /// Takes up to `count` keys. If they cannot be delivered, the caller adds them again.
     pub(super) fn take(&self, count: usize, table: &Table, now: Timestamp) -> Batch {
         let mut waiting = self.0.lock();
-        let keys: Vec<Key> = waiting.extract_if(|_| true).take(count).collect();
+        let mut keys: Vec<Key> = waiting.extract_if(|_| true).take(count).collect();
         if waiting.is_empty() {
             waiting.shrink_to_fit();
         }
         drop(waiting);
+        keys.sort_unstable();
         let entries = keys
             .iter()
             .filter_map(|key| Some((key, table.get(*key).filter(|e| now < e.body.kept_until)?)))

@@ -1,10 +1,10 @@
 //! Client records: a lasting one for each client, and a temporary one that may lie over it.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use tidegate_core::rules::{Attribute, nearest};
 use tidegate_core::{ClientId, Timestamp};
 
@@ -164,7 +164,8 @@ impl Control {
     pub async fn put_records(&self, records: Vec<NewRecord>) -> Result<(), ControlError> {
         let edit = self.replica.edit().await?;
         let (limiter, mut in_use) = (self.replica.limiter(), Vec::clone(&self.record_attributes()));
-        let mut changes = HashMap::default();
+        // In order of key, so that every node's data folder takes an import a page at a time.
+        let mut changes = BTreeMap::new();
         for new in records {
             let NewRecord { attribute, client, record, lasts } = match &limiter {
                 Some(limiter) => new.checked(limiter)?,
