@@ -2,7 +2,7 @@
 
 use axum::Json;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
 use super::{ApiError, bans, clients, health, rules, usage};
@@ -52,7 +52,16 @@ impl Modify for Common {
         for item in document.paths.paths.values_mut() {
             let operations = [&mut item.get, &mut item.put, &mut item.post, &mut item.delete];
             for operation in operations.into_iter().flatten() {
-                operation.responses.responses.insert("default".into(), failure.clone().into());
+                let responses = &mut operation.responses.responses;
+                // OpenAPI 3.1 requires a description of each response.
+                for response in responses.values_mut() {
+                    if let RefOr::T(response) = response
+                        && response.description.is_empty()
+                    {
+                        response.description = "Done".into();
+                    }
+                }
+                responses.insert("default".into(), failure.clone().into());
             }
         }
     }

@@ -76,12 +76,14 @@ impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         for Family { name, help, kind, series } in &self.0 {
             let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
-            let encode = |value, to: prometheus_client::encoding::MetricEncoder<'_>| match kind {
-                MetricType::Counter => ConstCounter::<f64>::new(value).encode(to),
-                _ => ConstGauge::<f64>::new(value).encode(to),
-            };
             for (labels, value) in series {
-                encode(*value, family.encode_family(labels)?)?;
+                let sample = family.encode_family(labels)?;
+                match (kind, value.fract() == 0.0) {
+                    (MetricType::Counter, true) => ConstCounter::new(*value as u64).encode(sample),
+                    (MetricType::Counter, false) => ConstCounter::new(*value).encode(sample),
+                    (_, true) => ConstGauge::new(*value as i64).encode(sample),
+                    (_, false) => ConstGauge::new(*value).encode(sample),
+                }?;
             }
         }
         Ok(())

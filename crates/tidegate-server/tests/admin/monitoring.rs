@@ -103,6 +103,10 @@ async fn the_openapi_document_the_router_and_the_manual_have_the_same_routes() {
             assert_eq!(is_described, row.contains(method), "{method} {path}");
         }
     }
+    let operations = paths.values().flat_map(|path| path.as_object().unwrap().values());
+    for response in operations.flat_map(|it| it["responses"].as_object().unwrap().values()) {
+        assert!(response["description"].is_string(), "{response}");
+    }
     for reference in document.to_string().split("\"$ref\":\"#").skip(1) {
         let pointer = reference.split('"').next().unwrap();
         assert!(document.pointer(pointer).is_some(), "{pointer}");
