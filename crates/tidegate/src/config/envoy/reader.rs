@@ -3,13 +3,16 @@
 use std::fmt::{Display, Write};
 use std::path::Path;
 
-use serde_saphyr::Spanned;
+use serde_saphyr::{Error, Location, MessageFormatter, Options, Spanned, UserMessageFormatter};
 use tidegate_core::Algorithm;
 use tidegate_core::envoy::{Limit, Node, PerUnit, Unit, Values};
-use tidegate_core::rules::{Allowance, Attribute, Key, Percent, Rule};
+use tidegate_core::rules::{Allowance, Attribute, Key, Percent, Rule, nearest};
 
 use super::file::{Fields, Level};
 use super::{Domain, EnvoyConfig, EnvoyError};
+
+/// Bounds the stack. A level of descriptors is a list and a map, so this allows 15 of them.
+const MAX_DEPTH: usize = 32;
 
 pub(super) struct Reader<'a> {
     config: &'a mut EnvoyConfig,
@@ -33,8 +36,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn read(mut self) -> Result<(), EnvoyError> {
-        let top: Spanned<Fields> = serde_saphyr::from_str(self.text)
-            .map_err(|error| EnvoyError(format!("{}: {error}", self.path.display())))?;
+        let top = self.parse()?;
         let fields = self.fields(&top, Level::Top);
         let Some(name) = given(&fields.domain) else {
             return Err(self.error(&top, "the file needs a `domain`"));
@@ -61,7 +63,30 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// The YAML parser bounds nesting, and so this recursion.
+    fn parse(&self) -> Result<Spanned<Fields>, EnvoyError> {
+        let mut options = Options::default();
+        let budget = options.budget.get_or_insert_default();
+        budget.max_depth = MAX_DEPTH;
+        // A thousand limits may well share one anchor.
+        budget.enforce_alias_anchor_ratio = false;
+        serde_saphyr::from_str_with_options(self.text, options).map_err(|error| {
+            let message = match error.without_snippet() {
+                Error::SerdeUnknownField { field, expected, .. } => {
+                    match nearest(field, expected.iter().copied()) {
+                        Some(key) => format!("unknown key `{field}`; did you mean `{key}`?"),
+                        None => format!("unknown key `{field}`"),
+                    }
+                }
+                _ if error.budget_breach().is_some() => format!(
+                    "the file is nested over {MAX_DEPTH} deep, or has too many values or aliases"
+                ),
+                error => UserMessageFormatter.format_message(error).into_owned(),
+            };
+            self.error_at(error.location(), message)
+        })
+    }
+
+    /// [`MAX_DEPTH`] bounds this recursion.
     fn descriptors(
         &mut self,
         parent: &Fields,
@@ -174,7 +199,11 @@ impl<'a> Reader<'a> {
     }
 
     fn error<T>(&self, at: &Spanned<T>, message: impl Display) -> EnvoyError {
-        let (line, column) = (at.defined.line(), at.defined.column());
+        self.error_at(Some(at.defined), message)
+    }
+
+    fn error_at(&self, place: Option<Location>, message: impl Display) -> EnvoyError {
+        let (line, column) = place.map_or((1, 1), |place| (place.line(), place.column()));
         EnvoyError(format!("{}:{line}:{column}: {message}", self.path.display()))
     }
 }

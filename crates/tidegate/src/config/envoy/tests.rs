@@ -83,17 +83,17 @@ fn a_mistake_is_refused_with_its_file_line_and_cause() {
         ("{ value: v }", "needs a `key`"),
         ("{ key: first }", "earlier descriptor"),
         ("{ key: first, value: '' }", "earlier descriptor"),
-        ("{ key: k, ratelimit: { unit: day } }", "rate_limit"),
+        ("{ key: k, ratelimit: { unit: day } }", "did you mean `rate_limit`"),
         ("{ key: k, rate_limit: { unit: fortnight } }", "`fortnight` is not a unit"),
         ("{ key: k, rate_limit: { requests_per_unit: 1 } }", "needs a `unit`"),
-        ("{ key: k, rate_limit: { unit: day, requests_per_unit: -1 } }", ""),
-        ("{ key: k, rate_limit: { unit: day, requests_per_unit: 0.5 } }", ""),
+        ("{ key: k, rate_limit: { unit: day, requests_per_unit: -1 } }", "invalid"),
+        ("{ key: k, rate_limit: { unit: day, requests_per_unit: 0.5 } }", "invalid"),
         ("{ key: k, rate_limit: { unit: day, unlimited: true } }", "has no `unit`"),
         ("{ key: k, rate_limit: { unit: day, replaces: [{ name: '' }] } }", "needs a `name`"),
         ("{ key: k, rate_limit: { unit: day, name: n, replaces: [{ name: n }] } }", "itself"),
         ("{ key: k, value: v, share_threshold: true }", "with a `*`"),
         ("{ key: k, 1.5: v }", "1.5"),
-        ("text", ""),
+        ("text", "expected"),
     ] {
         let error = with_descriptors(&format!("- key: first\n- {descriptor}")).unwrap_err();
         assert!(error.contains("limits.yaml:4:") && error.contains(cause), "{descriptor}: {error}");
@@ -136,7 +136,12 @@ fn files_share_a_domain_only_when_merging_and_without_overlap() {
 }
 
 #[test]
-fn endless_nesting_is_refused() {
-    let nested = "{ key: k, descriptors: [".repeat(5_000) + &"]}".repeat(5_000);
-    assert!(with_descriptors(&format!("- {nested}")).is_err());
+fn nesting_has_a_limit() {
+    let nested = |levels| {
+        let (down, up) = ("{ key: k, descriptors: [".repeat(levels - 1), "]}".repeat(levels - 1));
+        with_descriptors(&format!("- {down}{{ key: k, rate_limit: {{ unit: day }} }}{up}"))
+    };
+    assert_eq!(rules(&nested(15).unwrap()).len(), 1);
+    assert!(nested(16).unwrap_err().contains("nested over"));
+    assert!(nested(5_000).is_err());
 }
