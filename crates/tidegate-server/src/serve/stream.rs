@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
@@ -19,22 +20,35 @@ pub(crate) type Transport = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 pub(crate) struct Stream {
     transport: Transport,
     write_stall: Stall,
+    /// Bytes that were read once, and are to be read again.
+    unread: Bytes,
     /// Travels with the socket, so that a connection is still counted once it becomes a tunnel.
     _seat: Seat,
 }
 
 impl Stream {
     pub(crate) fn new(transport: Transport, write_timeout: Duration, seat: Seat) -> Self {
-        Self { transport, write_stall: Stall::new(write_timeout), _seat: seat }
+        Self {
+            transport,
+            write_stall: Stall::new(write_timeout),
+            unread: Bytes::new(),
+            _seat: seat,
+        }
     }
 
     pub(crate) fn is_encrypted(&self) -> bool {
         matches!(self.transport, Either::Right(_))
     }
 
+    /// Has `bytes`, which begin an HTTP/1.1 request, read again before any others.
+    pub(crate) fn put_back(&mut self, bytes: Bytes) {
+        self.unread = bytes;
+    }
+
     /// Whether the client has chosen HTTP/2. Waits for its first bytes, and leaves them unread.
     pub(crate) async fn speaks_http2(&mut self) -> io::Result<bool> {
         let socket = match &self.transport {
+            _ if !self.unread.is_empty() => return Ok(false),
             Either::Left(socket) => socket,
             Either::Right(tls) => return Ok(tls.get_ref().1.alpn_protocol() == Some(b"h2")),
         };
@@ -56,7 +70,12 @@ impl AsyncRead for Stream {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.transport).poll_read(cx, buffer)
+        if self.unread.is_empty() {
+            return Pin::new(&mut self.transport).poll_read(cx, buffer);
+        }
+        let length = self.unread.len().min(buffer.remaining());
+        buffer.put_slice(&self.unread.split_to(length));
+        Poll::Ready(Ok(()))
     }
 }
 

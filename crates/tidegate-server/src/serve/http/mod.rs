@@ -116,7 +116,7 @@ pub(super) async fn serve_until<F, B>(
 
 /// A task polls all that it waits for whenever any of it wakes, and a timer or a channel would take
 /// its lock for each request. A set gives its member a waker of its own.
-async fn only_when_woken(future: impl Future<Output = ()>) {
+pub(crate) async fn only_when_woken(future: impl Future<Output = ()>) {
     FuturesUnordered::from_iter([future]).next().await;
 }
 
