@@ -18,7 +18,7 @@ use tracing::debug;
 use super::Caller;
 use crate::envoy;
 use crate::serve::Stream;
-use crate::serve::http::MAX_HEAD_BYTES;
+use crate::serve::http::{MAX_HEAD_BYTES, only_when_woken};
 
 /// Envoy opens another connection when it has more calls in flight.
 const MAX_STREAMS: u32 = 256;
@@ -38,7 +38,7 @@ pub(super) async fn serve(stream: Stream, caller: Rc<Caller>, timeouts: Timeouts
     let mut calls = Calls { connection, caller, accepted: 0 };
 
     // Two looks that find no new call are at least `idle` apart.
-    let mut closing = pin!(drain.closing());
+    let mut closing = pin!(only_when_woken(drain.closing()));
     loop {
         let accepted = calls.accepted;
         tokio::select! {

@@ -4,6 +4,7 @@ mod answer;
 pub(crate) mod blind_spots;
 mod body;
 mod decide;
+mod express;
 mod finish;
 mod forward_auth;
 mod http2;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
+
 use http::header::ALLOW;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
@@ -32,7 +33,7 @@ use crate::envoy;
 use crate::serve::{self, Guard, Node, Stream};
 
 /// A connection that was accepted as the listener closed gets this long to begin its call.
-const LAST_CALL: Duration = Duration::from_secs(1);
+const LAST_CALL: Duration = Duration::from_millis(250);
 
 /// Answers one connection's calls until it ends.
 pub(crate) async fn serve_connection(
@@ -48,11 +49,12 @@ pub(crate) async fn serve_connection(
     let is_http2 = tokio::select! {
         biased;
         is_http2 = timeout(timeouts.header, stream.speaks_http2()) => is_http2,
-        () = node.drain.closing().then(|()| sleep(LAST_CALL)) => return,
+        () = caller.closing() => return,
     };
     match is_http2 {
         Ok(Ok(true)) => Box::pin(http2::serve(stream, caller, timeouts)).await,
         Ok(Ok(false)) => {
+            let Some(stream) = express::serve(stream, &caller, timeouts.idle).await else { return };
             let respond = move |request| {
                 let caller = caller.clone();
                 async move { caller.respond(request).await.map(Full::new) }
@@ -82,6 +84,12 @@ enum Api {
 }
 
 impl Caller {
+    /// Resolves when a drain should wait no longer for a call to begin.
+    async fn closing(&self) {
+        self.node.drain.closing().await;
+        sleep(LAST_CALL).await;
+    }
+
     /// Answers everything but gRPC.
     async fn respond(&self, request: Request<impl Body<Data = Bytes> + Unpin>) -> Response<Bytes> {
         let (head, body) = request.into_parts();

@@ -1,5 +1,7 @@
 //! What the `check` listener does with callers that are slow, wrong or not allowed.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 use tidegate_testkit::{Certificates, Client, PATIENCE, Signal, eventually, streamed};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -63,6 +65,56 @@ async fn a_connection_that_says_nothing_useful_is_closed() {
         let closed = timeout(PATIENCE, socket.read_to_end(&mut Vec::new())).await.is_ok();
         assert!(closed, "after {opening:?}");
     }
+}
+
+/// Sends `requests` in one write, and gives each response that comes before the connection closes.
+async fn exchange(service: &Service, requests: &str) -> Vec<String> {
+    let mut socket = TcpStream::connect(service.node.check).await.unwrap();
+    socket.write_all(requests.as_bytes()).await.unwrap();
+    let mut text = String::new();
+    timeout(PATIENCE, socket.read_to_string(&mut text)).await.unwrap().unwrap();
+    text.split("HTTP/1.1 ").skip(1).map(str::to_owned).collect()
+}
+
+fn raw_check(headers: &str, body: &str) -> String {
+    format!("POST /v1/check HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n\r\n{body}")
+}
+
+#[tokio::test]
+async fn plain_checks_and_others_on_one_connection_are_answered_alike_and_in_order() {
+    let service = Service::start(&format!("ietf_headers: true\n{RULES}"));
+    let plain = raw_check("Content-Length: 27", CHECK);
+    let chunked = raw_check("Transfer-Encoding: chunked", &format!("1b\r\n{CHECK}\r\n0\r\n\r\n"));
+    let last = raw_check("Content-Length: 27\r\nConnection: close", CHECK);
+    let responses = exchange(&service, &[&*plain, &plain, &chunked, &plain, &last].concat()).await;
+    assert_eq!(responses.len(), 5);
+    for (response, remaining) in responses.iter().zip((0..5).rev()) {
+        assert!(response.contains(&format!(r#""remaining":{remaining}"#)), "{response}");
+    }
+    let names = |response: &str| -> BTreeSet<String> {
+        response.lines().filter_map(|line| Some(line.split_once(": ")?.0.to_owned())).collect()
+    };
+    assert_eq!(names(&responses[0]), names(&responses[3]));
+}
+
+#[tokio::test]
+async fn a_check_with_ambiguous_framing_is_never_taken_for_two() {
+    let service = Service::start(&format!("timeouts: {{ idle: 200ms }}\n{RULES}"));
+    let body = CHECK.to_owned() + &raw_check("Content-Length: 27", CHECK);
+    for framing in [
+        format!("Content-Length: 27\r\nContent-Length: {}", body.len()),
+        "Content-Length: +27".into(),
+        "Content-Length: 27\r\nTransfer-Encoding: chunked".into(),
+        "Content-Length: 27\r\nTransfer-Encoding : chunked".into(),
+    ] {
+        let responses = exchange(&service, &raw_check(&framing, &body)).await;
+        assert!(
+            matches!(&responses[..], [only] if only.starts_with("400")),
+            "{framing}: {responses:?}"
+        );
+    }
+    assert_eq!(service.remaining("api", "a").await, 5);
+    assert_eq!(exchange(&service, &raw_check("Content-Length: 27", CHECK)).await.len(), 1, "idle");
 }
 
 #[tokio::test]
