@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use tidegate::Limiter;
 use tidegate::rules::Rule;
+use tidegate::{Limiter, Timestamp};
 use tracing::warn;
 
 /// The rules that have been reported for one interface.
@@ -23,8 +23,8 @@ impl BlindSpots {
 
     /// To be called when the interface is used. Each rule is reported once.
     #[inline]
-    pub(crate) fn report(&self, limiter: &Limiter) {
-        let second = limiter.now().as_secs_ceil();
+    pub(crate) fn report(&self, limiter: &Limiter, now: Timestamp) {
+        let second = now.as_secs();
         if self.reviewed.load(Relaxed) != second {
             self.reviewed.store(second, Relaxed);
             self.review(limiter);

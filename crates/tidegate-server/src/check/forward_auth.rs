@@ -81,8 +81,8 @@ impl Caller {
                 .add_request(&Forwarded { head, method, target, options, is_trusted }, None);
             plan.check()
         });
-        BLIND_SPOTS.report(limiter);
         let decision = wait_out(check.await).await;
+        BLIND_SPOTS.report(limiter, decision.at);
         let response =
             limiter.with_settings(|settings| word(&decision, &settings.answers, &head.headers));
         Ok(if decision.is_allowed() { response } else { dialect.reword(response) })

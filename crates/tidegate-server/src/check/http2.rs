@@ -6,6 +6,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use h2::RecvStream;
 use h2::server::{Builder, Connection, SendResponse};
 use http::{Method, Request};
@@ -68,15 +70,44 @@ struct Calls {
 }
 
 impl Calls {
-    /// Gives each call a task. The connection is polled again only after all that were ready have
-    /// run, so their answers leave in one write.
+    /// Polling the connection writes what it has, so all calls that have arrived are accepted
+    /// before any is answered, and their answers leave together. Only one that must wait gets a task.
     async fn run(&mut self) {
-        while let Some(call) = self.connection.accept().await {
-            match call {
-                Ok((request, reply)) => spawn_local(answer(self.caller.clone(), request, reply)),
-                Err(error) => return debug!(%error, "a connection ended early"),
-            };
-            self.accepted += 1;
+        let mut arrived = Vec::new();
+        poll_fn(|cx| {
+            while let Poll::Ready(call) = self.connection.poll_accept(cx) {
+                match call {
+                    Some(Ok((request, reply))) => arrived.push(self.begin(request, reply)),
+                    Some(Err(error)) => {
+                        debug!(%error, "a connection ended early");
+                        return Poll::Ready(());
+                    }
+                    None => return Poll::Ready(()),
+                }
+                self.accepted += 1;
+            }
+            for mut call in arrived.drain(..) {
+                if (&mut call).now_or_never().is_none() {
+                    spawn_local(call);
+                }
+            }
+            // An answer wakes the connection.
+            Poll::Pending
+        })
+        .await;
+    }
+
+    fn begin(
+        &self,
+        request: Request<RecvStream>,
+        reply: SendResponse<Bytes>,
+    ) -> LocalBoxFuture<'static, ()> {
+        let (caller, (head, body)) = (self.caller.clone(), request.into_parts());
+        if envoy::is_grpc(&head) {
+            let opening = envoy::Opening::of(&head, &caller);
+            Box::pin(envoy::answer_grpc(caller, opening, Received(body), reply))
+        } else {
+            Box::pin(answer(caller, Request::from_parts(head, Received(body)), reply))
         }
     }
 
@@ -86,14 +117,9 @@ impl Calls {
 }
 
 /// An error in sending means that the caller has gone, and there is nobody left to tell.
-async fn answer(caller: Rc<Caller>, request: Request<RecvStream>, mut reply: SendResponse<Bytes>) {
-    let request = request.map(Received);
-    if envoy::is_grpc(&request) {
-        let _ = envoy::answer_grpc(&caller, request, reply).await;
-        return;
-    }
+async fn answer(caller: Rc<Caller>, request: Request<Received>, mut reply: SendResponse<Bytes>) {
     let is_head = request.method() == Method::HEAD;
-    let responding = Box::pin(caller.respond(request));
+    let responding = pin!(caller.respond(request));
     let Some(response) = unless_reset(&mut reply, responding).await else { return };
     let (head, body) = response.into_parts();
     let is_bare = is_head || body.is_empty();

@@ -1,6 +1,7 @@
 //! gRPC's framing, statuses and deadline, for the few methods of this listener.
 
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, BufMut, Bytes};
@@ -8,7 +9,7 @@ use h2::SendStream;
 use h2::server::SendResponse;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Body;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use prost::Message;
@@ -51,18 +52,43 @@ impl From<h2::Error> for Failure {
 }
 
 /// A page from another origin cannot send this content type, so gRPC needs no guard against those.
-pub(crate) fn is_grpc<B>(request: &Request<B>) -> bool {
-    let kind = request.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+pub(crate) fn is_grpc(head: &Parts) -> bool {
+    let kind = header(head, "content-type");
     matches!(kind, Some(b"application/grpc" | b"application/grpc+proto"))
+}
+
+/// All that matters of a call's head, which is too large to carry along.
+pub(crate) enum Opening {
+    ShouldRateLimit { deadline: Option<Instant> },
+    CheckHealth,
+    WatchHealth,
+    Refused(Problem),
+}
+
+impl Opening {
+    pub(crate) fn of(head: &Parts, caller: &Caller) -> Self {
+        match head.uri.path() {
+            SHOULD_RATE_LIMIT => match caller.guard.authenticate(|name| header(head, name)) {
+                Ok(()) => Self::ShouldRateLimit { deadline: deadline(head) },
+                Err(why) => Self::Refused(Problem::new(why.status(), why.code(), why)),
+            },
+            "/grpc.health.v1.Health/Check" => Self::CheckHealth,
+            "/grpc.health.v1.Health/Watch" => Self::WatchHealth,
+            _ => Self::Refused(Problem::new(StatusCode::NOT_FOUND, "not_found", "no such method")),
+        }
+    }
 }
 
 /// Answers one call. Whatever is wrong with it, the connection's other calls go on.
 pub(crate) async fn answer_grpc(
-    caller: &Caller,
-    request: Request<impl Body<Data = Bytes> + Unpin>,
+    caller: Rc<Caller>,
+    opening: Opening,
+    body: impl Body<Data = Bytes> + Unpin,
     mut reply: SendResponse<Bytes>,
 ) {
-    if let Err(Failure::Status { code, message }) = dispatch(caller, request, &mut reply).await {
+    if let Err(Failure::Status { code, message }) =
+        dispatch(&caller, opening, body, &mut reply).await
+    {
         const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
         let mut response = head();
@@ -77,27 +103,25 @@ pub(crate) async fn answer_grpc(
 
 async fn dispatch(
     caller: &Caller,
-    request: Request<impl Body<Data = Bytes> + Unpin>,
+    opening: Opening,
+    body: impl Body<Data = Bytes> + Unpin,
     reply: &mut SendResponse<Bytes>,
 ) -> Result<(), Failure> {
-    let (head, body) = request.into_parts();
-    match head.uri.path() {
-        SHOULD_RATE_LIMIT => {
-            let admitted = caller.guard.authenticate(|name| header(&head, name));
-            admitted.map_err(|refusal| Problem::new(refusal.status(), refusal.code(), refusal))?;
-            let deadline = deadline(&head);
+    match opening {
+        Opening::ShouldRateLimit { deadline } => {
             let call = decode(caller.read(body).await?)?;
             let judging = pin!(should_rate_limit(caller, &call, deadline));
             let answer = unless_reset(reply, judging).await.ok_or(Failure::CallerHasGone)??;
             Messages::begin(reply)?.end_with(&answer)
         }
-        "/grpc.health.v1.Health/Check" => {
+        Opening::CheckHealth => {
             health::check(&caller.node, &decode(caller.read(body).await?)?, reply)
         }
-        "/grpc.health.v1.Health/Watch" => {
-            Box::pin(health::watch(&caller.node, decode(caller.read(body).await?)?, reply)).await
+        Opening::WatchHealth => {
+            let request = decode(caller.read(body).await?)?;
+            Box::pin(health::watch(&caller.node, request, reply)).await
         }
-        other => Err(Failure::status(Failure::UNIMPLEMENTED, format_args!("no method {other}"))),
+        Opening::Refused(problem) => Err(problem.into()),
     }
 }
 

@@ -38,8 +38,7 @@ pub(super) async fn should_rate_limit(
     let is_trusted = config.settings.options.trusted_proxies.contains(caller.address);
     let judge = Judge { limiter, call, limits, is_trusted, deadline };
 
-    let mut judgement = Judgement::new(limiter.now());
-    BLIND_SPOTS.report(limiter);
+    let mut judgement = Judgement::new();
     if call.descriptors.iter().any(|descriptor| Ask::of(descriptor) != Ask::Check) {
         Box::pin(judge.adjust(&mut judgement)).await?;
     }
@@ -53,7 +52,11 @@ pub(super) async fn should_rate_limit(
     // A call that the files refuse costs nothing under Tidegate's own rules.
     if judgement.decision.is_allowed() {
         let (check, owners) = judge.by_rules(Ask::Check, Plan::check);
-        judgement.add(wait_out(check.await).await, owners);
+        judgement.add(check.await, owners);
+    }
+    BLIND_SPOTS.report(limiter, judgement.decision.at);
+    if !judgement.decision.delay.is_zero() {
+        judgement.decision = Box::pin(wait_out(judgement.decision)).await;
     }
     if judgement.decision.outcome == Outcome::StoreUnavailable {
         return Err(Problem::unavailable(

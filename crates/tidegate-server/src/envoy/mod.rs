@@ -16,7 +16,7 @@ mod response;
 use bytes::Bytes;
 use http::{Response, StatusCode};
 
-pub(crate) use self::grpc::{answer_grpc, is_grpc};
+pub(crate) use self::grpc::{Opening, answer_grpc, is_grpc};
 pub(crate) use self::health::healthcheck;
 use self::judge::should_rate_limit;
 use self::proto::OVER_LIMIT;

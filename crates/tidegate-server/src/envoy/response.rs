@@ -35,8 +35,11 @@ pub(super) struct Judgement {
 }
 
 impl Judgement {
-    pub(super) fn new(at: Timestamp) -> Self {
-        Self { decision: Decision::new(Outcome::Allowed, at), owners: SmallVec::new() }
+    pub(super) fn new() -> Self {
+        Self {
+            decision: Decision::new(Outcome::Allowed, Timestamp::EPOCH),
+            owners: SmallVec::new(),
+        }
     }
 
     /// Takes over the outcome of a check.

@@ -137,7 +137,7 @@ fn files_share_a_domain_only_when_merging_and_without_overlap() {
 
 #[test]
 fn nesting_has_a_limit() {
-    let nested = |levels| {
+    let nested = |levels: usize| {
         let (down, up) = ("{ key: k, descriptors: [".repeat(levels - 1), "]}".repeat(levels - 1));
         with_descriptors(&format!("- {down}{{ key: k, rate_limit: {{ unit: day }} }}{up}"))
     };
