@@ -121,7 +121,7 @@ fn dashboard(bench: &Bench) -> Result<Vec<Finding>> {
 }
 
 fn algorithms(bench: &Bench) -> Result<Vec<Finding>> {
-    const CLIENTS: u64 = 1_000_000;
+    const CLIENTS: u64 = 250_000;
     let using = |algorithm: Algorithm, store| Tidegate {
         refuses_at_the_limit: algorithm != Algorithm::LeakyBucket,
         ..bench

@@ -24,7 +24,8 @@ pub(crate) struct Merge<'a> {
     /// The logs that have more, by their place in time.
     unfinished: BinaryHeap<Reverse<(Timestamp, usize)>>,
     /// Requests read ahead, in order. All but the last `held_back` may be given out.
-    ahead: VecDeque<Record>,
+    /// Boxed, and with their times beside them, so that sorting moves and reads little.
+    ahead: VecDeque<(Timestamp, Box<Record>)>,
     held_back: usize,
     buffer: Vec<u8>,
     now: Timestamp,
@@ -66,12 +67,12 @@ impl<'a> Merge<'a> {
     }
 
     /// The next request. Time never goes back.
-    pub(crate) fn next(&mut self) -> Result<Option<Record>, Error> {
+    pub(crate) fn next(&mut self) -> Result<Option<Box<Record>>, Error> {
         loop {
             if self.ahead.len() <= self.held_back && !self.unfinished.is_empty() {
                 self.read_ahead()?;
             }
-            let Some(mut record) = self.ahead.pop_front() else { return Ok(None) };
+            let Some((_, mut record)) = self.ahead.pop_front() else { return Ok(None) };
             if self.now.saturating_since(record.at) > MAX_LATENESS {
                 let source = &mut self.sources[record.source as usize];
                 source.requests -= 1;
@@ -143,8 +144,8 @@ impl<'a> Merge<'a> {
             }
         }
         // Stable, so equal times keep the log's order, and linear when little is out of place.
-        if !self.ahead.iter().is_sorted_by_key(|record| record.at) {
-            self.ahead.make_contiguous().sort_by_key(|record| record.at);
+        if !self.ahead.iter().is_sorted_by_key(|&(at, _)| at) {
+            self.ahead.make_contiguous().sort_by_key(|&(at, _)| at);
         }
         Ok(())
     }
@@ -172,7 +173,7 @@ impl<'a> Merge<'a> {
                 };
             };
             earliest = earliest.min(record.at);
-            self.ahead.push_back(record);
+            self.ahead.push_back((record.at, record));
         }
         Ok(Some(earliest))
     }

@@ -112,14 +112,14 @@ impl Row {
         format: Format,
         source: u32,
         line: u64,
-    ) -> Result<Record, Flaw> {
+    ) -> Result<Box<Record>, Flaw> {
         let has_request_line =
             self.value(Column::REQUEST_LINE).is_some_and(|line| line.contains(' '));
         let describes_request = self.cells[Column::IP.0..].iter().any(|cell| cell.origin.is_some());
         if !describes_request && !has_request_line && format != Format::Csv {
             return Err(Flaw::NotARequest);
         }
-        let mut record = Record {
+        let mut record = Box::new(Record {
             at: self.time()?,
             peer: None,
             status: self.value(Column::STATUS).and_then(|status| status.parse().ok()),
@@ -128,7 +128,7 @@ impl Row {
             line,
             text: String::new(),
             ends: SmallVec::new(),
-        };
+        });
         self.client(&mut record);
         if columns.keeps(Column::DURATION) {
             self.duration(format, &mut record);

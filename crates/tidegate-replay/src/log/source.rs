@@ -77,7 +77,7 @@ impl Source {
         &mut self,
         columns: &Columns,
         buffer: &mut Vec<u8>,
-    ) -> io::Result<Option<Record>> {
+    ) -> io::Result<Option<Box<Record>>> {
         loop {
             buffer.clear();
             if !self.lines.read(buffer)? {
@@ -111,7 +111,7 @@ impl Source {
         line: &str,
         number: u64,
         columns: &Columns,
-    ) -> Result<Option<Record>, Flaw> {
+    ) -> Result<Option<Box<Record>>, Flaw> {
         // Files that were joined keep their byte-order marks.
         let line = line.strip_prefix('\u{feff}').unwrap_or(line);
         if line.trim_ascii_start().is_empty() {
@@ -151,7 +151,7 @@ impl Source {
         number: u64,
         flaw: Flaw,
         columns: &Columns,
-    ) -> Result<Option<Record>, Flaw> {
+    ) -> Result<Option<Box<Record>>, Flaw> {
         let Some((mut text, first)) = self.unfinished.take() else {
             if flaw != Flaw::OpenQuote {
                 return Err(flaw);
