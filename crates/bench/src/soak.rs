@@ -113,7 +113,7 @@ pub(crate) fn run(args: &Args, binary: &Path) -> Result<()> {
 
     let fallbacks = Metrics::scrape(nodes[1].server.admin)?.fallback_decisions()?;
     println!(
-        "{requests} requests, each from a new client, all answered 200; {fallbacks} decisions without Redis.\n"
+        "{requests} requests, each from a new client, all answered 200; {fallbacks} verdicts without Redis.\n"
     );
     ensure!(fallbacks > 0, "the faults never reached the node");
     judge(&readings)
