@@ -2,6 +2,7 @@
 
 mod cases;
 mod faults;
+mod format;
 mod racing;
 
 use serde_json::Value;
