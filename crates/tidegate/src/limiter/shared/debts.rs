@@ -12,13 +12,6 @@ use crate::store::{Call, Ops};
 /// About 300 MB in all. Past it, the usage of further counters is dropped and counted.
 const MAX_COUNTERS: usize = 2_000_000 / STRIPES;
 
-/// The rounds in which usage is written back after an outage.
-const WRITE_BACK_ROUND: Duration = Duration::from_millis(200);
-
-/// The most counters sent each second, so that decisions never queue for long behind them.
-const WRITE_BACK_RATE: f64 = 20_000.0;
-const EXCHANGE_RATE: f64 = 100_000.0;
-
 pub(super) fn new(origin: u64) -> Backlog {
     Backlog::new(origin, MAX_COUNTERS)
 }
@@ -36,13 +29,12 @@ impl Shared {
     }
 
     pub(super) fn attend_backlogs(self: &Arc<Self>, now: Timestamp) {
-        let (round, rate) = match self.sync_interval {
-            Some(interval) => (interval, EXCHANGE_RATE),
-            None => (WRITE_BACK_ROUND, WRITE_BACK_RATE),
-        };
-        let most = (rate * round.as_secs_f64()) as usize / STRIPES;
+        let round = self.pace.lock().round;
         for index in self.backlog_rotor.due(now, round, STRIPES) {
-            self.pay(index, most, &());
+            let most = self.pace.lock().counters.div_ceil(STRIPES);
+            if self.pay(index, most, &()) == 0 {
+                self.pace.lock().on_idle();
+            }
         }
     }
 
@@ -65,11 +57,13 @@ impl Shared {
         let (now, is_reachable) =
             (self.now(self.clock.steady()), |it| self.remote.is_available(it));
         let parcels = self.backlogs[index].lock().poll_parcels(now, most, is_reachable);
-        let count = parcels.len();
+        let (count, sent) = (parcels.len(), self.clock.steady());
         for (id, ops) in parcels {
             let (store, until_done) = (Arc::clone(self), until_done.clone());
             let done = Box::new(move |result: Result<_, _>| {
                 store.backlogs[index].lock().handle_outcome(id, result.is_ok());
+                let trip = store.clock.steady().saturating_since(sent);
+                store.pace.lock().on_outcome(result.is_ok().then_some(trip));
                 drop(until_done);
             });
             self.remote.submit(Call { ops: Ops::from_slice(&ops), within: None, done });

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod debts;
+mod pace;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,6 +17,7 @@ use tidegate_core::{Algorithm, CounterId, Meter, RuleId, Timestamp};
 use tokio::sync::oneshot;
 
 use self::accounts::Accounts;
+use self::pace::Pace;
 use super::node::Node;
 use super::upkeep::Rotor;
 use crate::Clock;
@@ -47,6 +49,7 @@ pub(super) struct Shared {
     backlogs: [Mutex<Backlog>; STRIPES],
     account_rotor: Rotor,
     backlog_rotor: Rotor,
+    pace: Mutex<Pace>,
 }
 
 fn stripe(counter: CounterId) -> usize {
@@ -63,6 +66,7 @@ impl Shared {
         let now = node.clock.steady();
         Arc::new(Self {
             name: name.into(),
+            pace: Mutex::new(Pace::new(sync_interval, remote.timeout())),
             remote,
             sync_interval,
             clock: node.clock.clone(),
