@@ -16,6 +16,7 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until};
 
 use self::flight::Flight;
@@ -135,8 +136,14 @@ impl Driver {
         let mut held_until = Instant::now();
         loop {
             let waiting = self.lane.queue.lock().jobs.len();
-            let now = Instant::now();
-            if waiting > 0 && (flights.is_empty() || waiting >= FULL_BATCH || now >= held_until) {
+            let is_due =
+                flights.is_empty() || waiting >= FULL_BATCH || Instant::now() >= held_until;
+            if waiting > 0 && is_due {
+                if waiting < FULL_BATCH {
+                    // Requests that have arrived already get to join. An idle runtime is back at once.
+                    yield_now().await;
+                }
+                let now = Instant::now();
                 let connection = self.socket.own(&router, &shard, flights.is_empty(), now);
                 self.take_batches(now, |jobs, declare| {
                     let flight = Flight { router: &router, shard: &shard, jobs, declare };

@@ -23,10 +23,12 @@ use crate::store::{Answer, Ops, Replies};
 
 const SOURCE: &str = concat!(
     include_str!("lua/prelude.lua"),
+    include_str!("lua/value.lua"),
+    include_str!("lua/read.lua"),
+    include_str!("lua/shortcut.lua"),
     include_str!("lua/counting.lua"),
     include_str!("lua/counter.lua"),
     include_str!("lua/meters.lua"),
-    include_str!("lua/shortcut.lua"),
     include_str!("lua/log.lua"),
     include_str!("lua/slots.lua"),
     include_str!("lua/execute.lua"),

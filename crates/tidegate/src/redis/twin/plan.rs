@@ -3,10 +3,10 @@
 //! Each key is named once: the counters first, then the logs and semaphores. The last argument is
 //! the plan itself, in little-endian binary:
 //!
-//! 1. the number of counters, of operations, of runs and of steps;
-//! 2. the operations, without their keys, so that the many checks of one rule share one;
-//! 3. the meter of each log and semaphore;
-//! 4. the runs, each of which does one plain take to a range of keys that no step touches;
+//! 1. the number of counters, of runs, of operations and of steps;
+//! 2. the runs, each of which does one plain take to a range of keys that no step touches;
+//! 3. the operations, without their keys, so that the many checks of one rule share one;
+//! 4. the meter of each log and semaphore;
 //! 5. the steps, each of which does one operation to one key so many times in a row.
 
 use std::collections::HashMap;
@@ -167,20 +167,31 @@ impl Plan {
             let operation = step.operation + 1;
             let key = step.position + 1 + if step.is_counter { 0 } else { self.counters.len() };
             match runs.last_mut() {
-                _ if !step.is_plain => steps.push([operation, key, step.times, step.group_len]),
+                // The shortcut writes before any log or semaphore is read, and a read may fail.
+                _ if !step.is_plain || !self.collections.is_empty() => {
+                    steps.push([operation, key, step.times, step.group_len])
+                }
                 Some([shared, _, last]) if (*shared, *last + 1) == (operation, key) => *last = key,
                 _ => runs.push([operation, key, key]),
             }
         }
 
         let mut plan =
-            Vec::with_capacity(16 * (runs.len() + steps.len()) + 128 * self.operations.len());
-        put(&mut plan, [self.counters.len(), self.operations.len(), runs.len(), steps.len()]);
+            Vec::with_capacity(48 * runs.len() + 16 * steps.len() + 128 * self.operations.len());
+        put(&mut plan, [self.counters.len(), runs.len(), self.operations.len(), steps.len()]);
+        for run @ [operation, ..] in runs {
+            put(&mut plan, run);
+            let (meter, action) = self.operations[operation - 1];
+            let (_, [limit, window, size, ..]) = meter_fields(&meter);
+            let cost = if let Action::Take(take) = action { take.cost } else { 0 };
+            plan.extend(
+                [limit, window, size, cost].map(|it| (it as f64).to_le_bytes()).as_flattened(),
+            );
+        }
         for (meter, action) in &self.operations {
             encode_operation(meter, action, &mut plan);
         }
         plan.extend(self.collections.iter().map(|&(_, meter)| meter));
-        runs.into_iter().for_each(|run| put(&mut plan, run));
         steps.into_iter().for_each(|step| put(&mut plan, step));
         plan
     }

@@ -3,17 +3,40 @@
 -- A tally is { used, rest, at, expires }, with `held` while units are leased out. An operation
 -- carries its meter's numbers, and its `gauge` has the functions of the Gauge trait.
 
+local MAX_UNITS = 2 ^ 47
+local TAKE, ADJUST, RETURN, RENEW, RELEASE, RESET = 1, 2, 3, 4, 5, 6
 local MAX_SKEW = 5 * SECOND
 local STEP_CREDIT = SECOND
 
-local function second_of(at)
-  return (at - at % SECOND) / SECOND
+-- The quotient and remainder of (a * b + plus) / divisor. `b` and `divisor` are at most 2^47.
+-- A quotient above 2^53 is approximate, which is harmless: every caller caps it far lower.
+local function mul_div(a, b, plus, divisor)
+  local dividend, carried = a * b + plus, 0
+  if dividend >= 2 ^ 52 then
+    -- Long multiplication, one octal digit of `a` at a time.
+    local digit = a % 8
+    local quotient, remainder = mul_div((a - digit) / 8, b, 0, divisor)
+    dividend, carried = remainder * 8 + digit * b + plus, quotient * 8
+  end
+  local remainder = dividend % divisor
+  return carried + (dividend - remainder) / divisor, remainder
 end
 
--- Leases, newest first, or nil if none is out.
-local function leases(newest, middle, oldest)
-  local total = newest + middle + oldest
-  return total > 0 and { newest, middle, oldest, total = total } or nil
+local function add_units(used, units)
+  local sum = used + units
+  return sum < 0 and 0 or sum > MAX_UNITS and MAX_UNITS or sum
+end
+
+-- Rust replays what happened to counters. Logs and semaphores are too large to send back, so each
+-- operation on one reports its reply.
+local reports = {}
+local function report(vetoed, fits, wait, soonest, leased, remaining, reset_at, used, at)
+  reports[#reports + 1] = pack(
+    '<BBddddddd', vetoed and 1 or 0, fits and 1 or 0, wait, soonest, leased, remaining, reset_at, used, at)
+end
+
+local function second_of(at)
+  return (at - at % SECOND) / SECOND
 end
 
 local function advance(op, tally, from, to)

@@ -1,45 +1,7 @@
--- Reads every key before it writes any. plan.rs describes the arguments.
+-- Does all that the shortcut has not.
 
 -- In the order of the meters' numbers in plan.rs.
 local builders = { token_bucket, leaky_bucket, fixed_window, sliding_window, once, sliding_log, semaphore }
-
--- How many keys one MGET is given, well within what `unpack` can spread.
-local KEYS_PER_READ = 4000
-
-local plan = ARGV[#ARGV]
-local keys = #ARGV > 1 and ARGV or KEYS
-local counter_count, op_count, run_count, step_count, position = unpack_at('<I4I4I4I4', plan)
-
--- Nothing has been written when a read fails, and this error says so.
-local function unread(failure)
-  return redis.error_reply('UNREAD ' .. tostring(failure.err))
-end
-
-local values = {}
-if keys == ARGV then
-  -- Keys of several cluster slots, which no one command may span.
-  local try = redis.pcall
-  for index = 1, counter_count do
-    local value = try('GET', keys[index])
-    if value and value.err then
-      return unread(value)
-    end
-    values[index] = value
-  end
-else
-  for first = 1, counter_count, KEYS_PER_READ do
-    local read = redis.pcall('MGET', unpack(keys, first, math.min(first + KEYS_PER_READ - 1, counter_count)))
-    if read.err then
-      return unread(read)
-    elseif first == 1 then
-      values = read
-    else
-      for index, value in ipairs(read) do
-        values[first + index - 1] = value
-      end
-    end
-  end
-end
 
 local ops, gauges = {}, {}
 for index = 1, op_count do
@@ -69,23 +31,14 @@ for index = counter_count + 1, #keys - (keys == ARGV and 1 or 0) do
   states[index], collections[index], position = state, gauge, position + 1
 end
 
--- A run is one plain take, and the first and last of the keys that it is done to.
-for _ = 1, run_count do
-  local op_index, first, last
-  op_index, first, last, position = unpack_at('<I4I4I4', plan, position)
-  local op = ops[op_index]
-  for index = first, last do
-    if not take_directly(op, keys[index], values[index]) then
-      states[index] = load_counter(values[index])
-      apply_to_counter(op, states[index], true, false, 1)
-    end
-  end
-end
-
 local function state_of(index)
   local state = states[index] or load_counter(values[index])
   states[index] = state
   return state
+end
+
+for key_index, op_index in pairs(left_over) do
+  apply_to_counter(ops[op_index], state_of(key_index), true, false, 1)
 end
 
 -- A step is an operation, its key, how many times in a row it is done, and its group's length.
