@@ -78,3 +78,28 @@ async fn a_key_takes_its_lifetime_from_the_rule_in_force_and_hides_its_client() 
     eventually("the new window", async || check(&node, &question).await.status == 200).await;
     assert!(longest_ttl() <= 10, "only the probe's key lasts over a second");
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn idle_counters_outlast_their_old_window_once_it_has_grown() {
+    let (single, cluster) = (Redis::start(), Cluster::start(2));
+    single.run::<()>("SET tg:another-application:session 1 EX 100");
+    for (url, servers) in
+        [(single.url(), std::slice::from_ref(&single)), (cluster.url(), &cluster.members)]
+    {
+        let rule = |rate: &str| format!("{{ name: api, key: user, limit: {rate} }}");
+        let node = node(&url, &rule("3/5m"));
+        let spend = |client| json!({ "rule": "api", "client": format!("{client}"), "cost": 3 });
+        for client in 0..20 {
+            assert_eq!(check(&node, &spend(client)).await.status, 200);
+        }
+        node.rewrite(&file(&url, "10s", &rule("3/hour")));
+        let prolonged = |server: &Redis| {
+            let keys: Vec<String> = server.run("KEYS *");
+            keys.iter().filter(|key| server.run::<i64>(&format!("TTL {key}")) > 3000).count()
+        };
+        eventually("longer lives", async || servers.iter().map(prolonged).sum::<usize>() >= 20)
+            .await;
+    }
+    assert!(single.run::<i64>("TTL tg:another-application:session") <= 100);
+}

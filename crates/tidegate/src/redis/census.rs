@@ -30,7 +30,7 @@ static ROLL_CALL: LazyLock<Script> = LazyLock::new(|| {
 
 /// Announces this node and updates `nodes`, for as long as it is polled.
 pub(super) async fn attend(router: Arc<Router>, node_id: u64, nodes: Arc<AtomicU32>) {
-    let key = router.names.nodes();
+    let key = router.names.shared("nodes");
     let mut request = ROLL_CALL.call(1, 3, key.len());
     request.command.arg(&key).arg(node_id).arg(GRACE);
     let mut counts = [1; MEMORY];

@@ -78,9 +78,15 @@ impl Names {
         }
     }
 
-    /// The key of the set of live nodes.
-    pub(super) fn nodes(&self) -> String {
-        format!("{}{FORMAT_VERSION}:nodes", self.prefix)
+    /// A pattern for `SCAN` that matches every counter's key.
+    pub(super) fn counter_pattern(&self) -> String {
+        let escaped = self.prefix.chars().flat_map(|character| ['\\', character]);
+        escaped.chain(std::iter::repeat_n('?', self.counter_len() - self.prefix.len())).collect()
+    }
+
+    /// The key of something that is not a counter.
+    pub(super) fn shared(&self, name: &str) -> String {
+        format!("{}{FORMAT_VERSION}:{name}", self.prefix)
     }
 }
 

@@ -15,6 +15,7 @@ mod fault;
 mod key;
 mod lane;
 mod probe;
+mod prolong;
 mod raw;
 mod router;
 mod script;
@@ -86,6 +87,10 @@ impl Remote for RedisStore {
 
     fn is_available(&self, counter: CounterId) -> bool {
         self.router.is_available(counter)
+    }
+
+    fn prolong(&self, lifetime: Duration) {
+        self.spawn(prolong::all(Arc::clone(&self.router), lifetime));
     }
 
     fn timeout(&self) -> Duration {

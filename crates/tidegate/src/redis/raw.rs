@@ -107,7 +107,7 @@ pub(super) async fn query<T: FromRedisValue>(
     within(TIMEOUT, attempts).await
 }
 
-fn unavailable(shard: &Shard) -> RedisError {
+pub(super) fn unavailable(shard: &Shard) -> RedisError {
     let cause = shard.health().error.unwrap_or_else(|| "not connected".into());
     io::Error::new(io::ErrorKind::NotConnected, format!("{} is down: {cause}", shard.name())).into()
 }
