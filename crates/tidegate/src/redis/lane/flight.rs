@@ -80,7 +80,10 @@ impl Flight<'_> {
     /// Waits for `work` up to the store's timeout, failing each job as its own deadline passes.
     async fn wait<T>(&mut self, work: impl Future<Output = T>, late: StoreError) -> Option<T> {
         let mut work = pin!(work);
-        let give_up = Instant::now() + self.router.config.timeout();
+        // The breaker hears of silence no later than the callers, unless they spent their time here.
+        let (now, timeout) = (Instant::now(), self.router.config.timeout());
+        let newest = self.jobs.iter().map(|job| job.submitted).max().unwrap_or(now);
+        let give_up = (newest + timeout).max(now + timeout / 2);
         loop {
             let awaited = self.jobs.iter().filter(|job| job.is_awaited());
             let next = awaited.map(|job| job.deadline).fold(give_up, Instant::min);

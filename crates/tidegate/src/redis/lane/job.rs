@@ -15,6 +15,7 @@ use crate::store::{Answer, Call, Done, Ops, StoreError};
 pub(in crate::redis) struct Job {
     ops: Ops,
     done: Option<Done>,
+    pub(super) submitted: Instant,
     pub(super) deadline: Instant,
     pub(super) travel: Travel,
     pub(super) resends: u8,
@@ -33,8 +34,9 @@ pub(super) enum Travel {
 
 impl Job {
     pub(in crate::redis) fn new(Call { ops, within, done }: Call, timeout: Duration) -> Self {
-        let deadline = Instant::now() + within.map_or(timeout, |within| within.min(timeout));
-        Self { ops, done: Some(done), deadline, travel: Travel::Together, resends: 0 }
+        let submitted = Instant::now();
+        let deadline = submitted + within.map_or(timeout, |within| within.min(timeout));
+        Self { ops, done: Some(done), submitted, deadline, travel: Travel::Together, resends: 0 }
     }
 
     pub(super) fn ops(&self) -> &[Op] {
