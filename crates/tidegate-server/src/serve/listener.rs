@@ -61,11 +61,16 @@ impl Listener {
     pub(super) fn bind(
         role: Role,
         config: &serving::Listener,
+        is_movable: bool,
         census: Arc<Census>,
         node: Arc<Node>,
     ) -> anyhow::Result<(Arc<Self>, TcpListener)> {
         let terms = Terms::load(role, config)?;
-        let (socket, address) = listen(config.address).map_err(|error| {
+        let bound = match listen(config.address) {
+            Err(_) if is_movable => listen((config.address.ip(), 0).into()),
+            bound => bound,
+        };
+        let (socket, address) = bound.map_err(|error| {
             let cause = match error.kind() {
                 io::ErrorKind::AddrInUse => "the port is already in use".to_owned(),
                 io::ErrorKind::AddrNotAvailable => "this machine has no such address".to_owned(),

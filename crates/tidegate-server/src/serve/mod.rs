@@ -21,6 +21,7 @@ mod worker;
 use std::path::PathBuf;
 
 use tidegate::config::Config;
+use tidegate::config::serving::Role;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::warn;
 
@@ -39,7 +40,8 @@ use self::watch::Watch;
 pub(crate) enum Source {
     /// A file, which is followed as it changes.
     File(PathBuf),
-    Fixed(Box<Config>),
+    /// Nobody asked for the ports of the `movable` listeners: where one is taken, any other does.
+    Fixed { config: Box<Config>, movable: &'static [Role] },
 }
 
 /// Serves until SIGTERM or SIGINT, and then drains. `started` runs once every listener is bound.
@@ -69,14 +71,14 @@ async fn serve(
         }
     };
 
-    let (config, watch) = match source {
+    let (config, watch, movable) = match source {
         Source::File(path) => {
             let mut watch = Watch::new(path);
-            (watch.load()?, Some(watch))
+            (watch.load()?, Some(watch), &[][..])
         }
-        Source::Fixed(config) => (*config, None),
+        Source::Fixed { config, movable } => (*config, None, movable),
     };
-    let server = Server::start(config).await?;
+    let server = Server::start(config, movable).await?;
     if let Some(watch) = watch {
         tokio::spawn(reload::follow(server.clone(), watch, hangup));
     }

@@ -48,7 +48,7 @@ pub(super) struct Change {
 }
 
 impl Server {
-    pub(super) async fn start(config: Config) -> anyhow::Result<Arc<Self>> {
+    pub(super) async fn start(config: Config, movable: &[Role]) -> anyhow::Result<Arc<Self>> {
         let volume = logging::start(&config.serving.log);
         let node = Node::new(config)?;
         let config = node.config.load_full();
@@ -59,7 +59,9 @@ impl Server {
 
         let wanted =
             Role::ALL.into_iter().filter_map(|it| Some((it, config.serving.listener(it)?)));
-        let bound = wanted.map(|(role, it)| Listener::bind(role, it, census.clone(), node.clone()));
+        let bound = wanted.map(|(role, settings)| {
+            Listener::bind(role, settings, movable.contains(&role), census.clone(), node.clone())
+        });
         let bound = bound.collect::<anyhow::Result<Vec<_>>>()?;
 
         let admin = admin::router(node.clone()).merge(dashboard::router(&node));

@@ -5,10 +5,8 @@ use std::net::SocketAddr;
 use anyhow::Context;
 use tidegate::config::Config;
 use tidegate::config::serving::{Listener, Role, UpstreamUrl};
-use tidegate::rules::{Cidrs, Key, Rate, Rule};
+use tidegate::rules::{Attribute, Cidrs, Key, Rate, Rule};
 use tidegate::settings::store::StoreConfig;
-
-use super::give_way;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Without a file")]
@@ -42,7 +40,7 @@ impl Flags {
     pub(super) fn into_config(self) -> anyhow::Result<Config> {
         let mut config = Config::default();
         let Config { settings, serving, .. } = &mut config;
-        let key = self.key.unwrap_or_else(|| tidegate::rules::Attribute::ip().into());
+        let key = self.key.unwrap_or_else(|| Attribute::ip().into());
         settings.rules.extend(self.limit.map(|rate| Rule::limit("default", rate).with_key(key)));
         settings.options.trusted_proxies = self.trusted_proxies.unwrap_or_default();
         let store = self.store.map(|url| url.parse::<StoreConfig>()).transpose();
@@ -52,8 +50,6 @@ impl Flags {
         if let Some(address) = self.listen {
             serving.listen.proxy = Some(Listener::at(address));
         }
-        give_way(&mut serving.listen.check, self.listen);
-        give_way(&mut serving.listen.admin, self.listen);
         Ok(config)
     }
 }

@@ -3,11 +3,10 @@
 mod demo;
 mod flags;
 
-use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use tidegate::config::serving::Listener;
+use tidegate::config::serving::Role;
 
 use self::demo::Demo;
 use self::flags::Flags;
@@ -45,19 +44,10 @@ impl Command {
                 serve::run(Source::File(file), async |_| Ok(()))
             }
             Self::Serve { flags, .. } => {
-                serve::run(Source::Fixed(flags.into_config()?.into()), async |_| Ok(()))
+                let (config, movable) = (flags.into_config()?.into(), &[Role::Check, Role::Admin]);
+                serve::run(Source::Fixed { config, movable }, async |_| Ok(()))
             }
         }?;
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// A port that nobody asked for is no reason to fail: where it is taken, any free one does.
-fn give_way(listener: &mut Option<Listener>, chosen: Option<SocketAddr>) {
-    if let Some(Listener { address, .. }) = listener
-        && (chosen.is_some_and(|it| it.port() == address.port())
-            || TcpListener::bind(*address).is_err())
-    {
-        address.set_port(0);
     }
 }

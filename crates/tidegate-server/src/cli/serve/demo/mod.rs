@@ -13,7 +13,6 @@ use tidegate::config::Config;
 use tidegate::config::serving::{Listener, LogLevel, Role, UpstreamUrl};
 
 use super::flags::gateway_address;
-use super::give_way;
 use crate::serve::{self, Server, Source};
 
 const RULES: &str = include_str!("rules.yaml");
@@ -32,8 +31,10 @@ impl Demo {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let api = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         api.set_nonblocking(true)?;
-        let config = self.config(api.local_addr()?)?;
-        serve::run(Source::Fixed(config.into()), async |server| {
+        let config = self.config(api.local_addr()?)?.into();
+        let movable: &[_] =
+            if self.listen.is_some() { &[Role::Check, Role::Admin] } else { &Role::ALL };
+        serve::run(Source::Fixed { config, movable }, async |server| {
             let api = tokio::net::TcpListener::from_std(api)?;
             tokio::spawn(axum::serve(api, Router::new().fallback(answer)).into_future());
             let gateway = reachable(server, Role::Proxy)?;
@@ -54,11 +55,6 @@ impl Demo {
         serving.log.level = LogLevel::Warn;
         let address = self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 8080).into());
         serving.listen.proxy = Some(Listener::at(address));
-        if self.listen.is_none() {
-            give_way(&mut serving.listen.proxy, None);
-        }
-        give_way(&mut serving.listen.check, self.listen);
-        give_way(&mut serving.listen.admin, self.listen);
         Ok(config)
     }
 }
