@@ -51,7 +51,7 @@ impl Dialer {
     ) -> anyhow::Result<http1::SendRequest<Upload>> {
         let stream = self.connect(b"http/1.1", write_timeout, seat).await?;
         let mut builder = http1::Builder::new();
-        builder.writev(false).max_buf_size(MAX_BUFFER_BYTES);
+        builder.writev(false).max_header_size(MAX_BUFFER_BYTES).max_buf_size(MAX_BUFFER_BYTES);
         let (sender, connection) = builder.handshake(stream).await?;
         // Its errors reach the request that they concern.
         spawn_local(connection.with_upgrades());

@@ -27,7 +27,7 @@ async fn malformed_requests_are_refused_and_reach_nobody() {
         (post("transfer-encoding: chunked, identity"), 400),
         (post("transfer-encoding: gzip, chunked"), 501),
         (post("transfer-encoding: chunked\r\ntransfer-encoding: chunked"), 501),
-        (post(&format!("cookie: {}", "x".repeat(200_000))), 431),
+        (post(&format!("cookie: {}", "x".repeat(66_000))), 431),
         (post(&"a: b\r\n".repeat(150)), 431),
     ] {
         let answer = Raw::open(node.proxy).await.send(&request).await.status().await;

@@ -25,7 +25,7 @@ pub(super) struct Activity {
     in_flight: AtomicU32,
     /// HTTP/2 responses that wait for the client to open its flow-control window.
     unread: AtomicU32,
-    is_http2: AtomicBool,
+    is_http2: bool,
     /// Whether the client owes the rest of a request's head, or its first request.
     head_is_due: AtomicBool,
 }
@@ -41,42 +41,36 @@ fn add(counter: &AtomicU32, amount: i32) {
 }
 
 impl Activity {
-    pub(super) fn new(drain: Drain) -> Self {
+    pub(super) fn new(drain: Drain, is_http2: bool) -> Self {
         Self {
             drain,
             progress: AtomicU32::new(0),
             in_flight: AtomicU32::new(0),
             unread: AtomicU32::new(0),
-            is_http2: AtomicBool::new(false),
+            is_http2,
             head_is_due: AtomicBool::new(true),
         }
     }
 
-    pub(super) fn begin(self: &Arc<Self>, is_http2: bool) -> InFlight {
-        self.is_http2.store(is_http2, Relaxed);
+    pub(super) fn begin(self: &Arc<Self>) -> InFlight {
         self.head_is_due.store(false, Relaxed);
         add(&self.in_flight, 1);
         add(&self.progress, 1);
         InFlight { activity: self.clone(), is_unread: false }
     }
 
+    /// HTTP/2 reads and writes for pings too, which show no progress.
     pub(super) fn note_read(&self) {
-        if self.is_http1() {
+        if !self.is_http2 {
             self.head_is_due.store(true, Relaxed);
         }
     }
 
     pub(super) fn note_write(&self) {
-        if self.is_http1() {
+        if !self.is_http2 {
             self.head_is_due.store(false, Relaxed);
             add(&self.progress, 1);
         }
-    }
-
-    /// HTTP/2 reads and writes for pings, which show no progress. Before the first request the
-    /// version is unknown.
-    fn is_http1(&self) -> bool {
-        self.progress.load(Relaxed) != 0 && !self.is_http2.load(Relaxed)
     }
 
     /// How long the client may leave things as they are, if it is the one being waited for.
@@ -94,14 +88,14 @@ impl Activity {
 impl InFlight {
     /// Whether the response should tell an HTTP/1.1 client to close the connection.
     pub(super) fn is_last(&self) -> bool {
-        self.activity.drain.is_started() && !self.activity.is_http2.load(Relaxed)
+        self.activity.drain.is_started() && !self.activity.is_http2
     }
 
     /// Notes whether the response has something for the client, or waits for the upstream.
     /// Over HTTP/1.1 a client that does not read stalls the socket, which has its own timeout.
     pub(super) fn set_unread(&mut self, is_unread: bool) {
         let activity = &self.activity;
-        if activity.is_http2.load(Relaxed) {
+        if activity.is_http2 {
             add(&activity.unread, i32::from(is_unread) - i32::from(self.is_unread));
             add(&activity.progress, 1);
             self.is_unread = is_unread;

@@ -6,21 +6,23 @@ mod io;
 
 use std::convert::Infallible;
 use std::fmt::Display;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::{Either, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use http::header::{CONNECTION, CONTENT_TYPE};
-use http::{HeaderValue, Request, Response, StatusCode, Version};
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Body;
 use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use hyper_util::server::conn::auto;
 use tidegate::config::serving::Timeouts;
+use tokio::time::timeout;
 use tracing::debug;
 
 use self::activity::{Activity, Watchdog};
@@ -64,18 +66,24 @@ where
 /// Like [`serve`], for a listener that drains at a time of its own.
 pub(super) async fn serve_until<F, B>(
     drain: &Drain,
-    stream: Stream,
+    mut stream: Stream,
     timeouts: Timeouts,
     respond: impl Fn(Request<Incoming>) -> F + 'static,
 ) where
     F: Future<Output = Response<B>> + 'static,
     B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
 {
-    let activity = Arc::new(Activity::new(drain.clone()));
-    let mut watchdog = Watchdog::new(activity.clone(), timeouts);
+    let is_http2 = tokio::select! {
+        biased;
+        is_http2 = timeout(timeouts.header, stream.speaks_http2()) => is_http2,
+        () = drain.closing() => return,
+    };
+    let Ok(Ok(is_http2)) = is_http2 else { return };
+    let activity = Arc::new(Activity::new(drain.clone(), is_http2));
+    let watchdog = Watchdog::new(activity.clone(), timeouts);
     let io = TokioIo::new(WatchedIo::new(stream, activity.clone()));
-    let service = service_fn(move |request: Request<Incoming>| {
-        let in_flight = activity.begin(request.version() == Version::HTTP_2);
+    let service = service_fn(move |request| {
+        let in_flight = activity.begin();
         respond(request).map(move |mut response| {
             if in_flight.is_last() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -83,34 +91,42 @@ pub(super) async fn serve_until<F, B>(
             Ok::<_, Infallible>(response.map(|body| TrackedBody::new(body, in_flight)))
         })
     });
+    let outcome = if is_http2 {
+        let connection = Box::pin(http2_server().serve_connection(io, service));
+        supervise(connection, |it| it.graceful_shutdown(), watchdog, drain).await
+    } else {
+        let connection = Box::pin(http1_server().serve_connection(io, service).with_upgrades());
+        supervise(connection, |it| it.graceful_shutdown(), watchdog, drain).await
+    };
+    if let Err(error) = outcome {
+        debug!(%error, "a connection ended early");
+    }
+}
 
-    let builder = builder();
-    let mut connection = pin!(builder.serve_connection_with_upgrades(io, service));
+/// Runs a connection. When its time is up it is asked to `close`, and then dropped.
+async fn supervise<C: Future<Output = hyper::Result<()>>>(
+    mut connection: Pin<Box<C>>,
+    close: impl FnOnce(Pin<&mut C>),
+    mut watchdog: Watchdog,
+    drain: &Drain,
+) -> Result<(), BoxError> {
     let time_to_close = async {
         tokio::select! {
             () = watchdog.expired() => {}
             () = drain.closing() => {}
         }
     };
-    let outcome = tokio::select! {
+    if let Either::Left((outcome, _)) =
+        select(&mut connection, pin!(only_when_woken(time_to_close))).await
+    {
+        return Ok(outcome?);
+    }
+    close(connection.as_mut());
+    tokio::select! {
         biased;
-        outcome = &mut connection => Some(outcome),
-        () = only_when_woken(time_to_close) => None,
-    };
-    let outcome = match outcome {
-        Some(outcome) => outcome,
-        None => {
-            connection.as_mut().graceful_shutdown();
-            tokio::select! {
-                biased;
-                outcome = connection => outcome,
-                () = watchdog.expired() => Err("the client was too slow".into()),
-                () = drain.over() => Err("the server is stopping".into()),
-            }
-        }
-    };
-    if let Err(error) = outcome {
-        debug!(%error, "a connection ended early");
+        outcome = connection => Ok(outcome?),
+        () = watchdog.expired() => Err("the client was too slow".into()),
+        () = drain.over() => Err("the server is stopping".into()),
     }
 }
 
@@ -122,16 +138,21 @@ pub(crate) async fn only_when_woken(future: impl Future<Output = ()>) {
 
 /// Waits until the 101 has been sent, and takes back the socket and what was read beyond the head.
 pub(crate) async fn upgraded(upgrade: OnUpgrade) -> Option<(Stream, Bytes)> {
-    let parts = auto::upgrade::downcast::<TokioIo<WatchedIo>>(upgrade.await.ok()?).ok()?;
+    let parts = upgrade.await.ok()?.downcast::<TokioIo<WatchedIo>>().ok()?;
     Some((parts.io.into_inner().into_stream(), parts.read_buf))
 }
 
-fn builder() -> auto::Builder<LocalExecutor> {
-    let mut builder = auto::Builder::new(LocalExecutor);
+fn http1_server() -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder.max_header_size(MAX_HEAD_BYTES).max_buf_size(MAX_BUFFER_BYTES);
     // One `send` of a copied buffer is cheaper than a `writev` of its pieces.
-    builder.http1().writev(false).max_buf_size(MAX_HEAD_BYTES).header_read_timeout(None);
+    builder.writev(false).header_read_timeout(None);
     builder
-        .http2()
+}
+
+fn http2_server() -> http2::Builder<LocalExecutor> {
+    let mut builder = http2::Builder::new(LocalExecutor);
+    builder
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(MAX_HEAD_BYTES as u32)
         .max_send_buf_size(MAX_BUFFER_BYTES);
