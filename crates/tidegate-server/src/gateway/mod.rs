@@ -5,12 +5,14 @@
 
 mod access_log;
 mod balancer;
+mod connection;
 mod dial;
 mod download;
 mod exchange;
 mod failure;
 mod headers;
 mod health;
+mod http1;
 mod load;
 mod plan;
 mod pool;
@@ -82,7 +84,8 @@ impl Worker {
     pub(crate) async fn serve_connection(self: Rc<Self>, stream: Stream, peer: SocketAddr) {
         let node = self.gateway.node.clone();
         let peer = Rc::new(Peer::new(peer.ip(), stream.is_encrypted()));
-        let respond = move |request| self.proxy().respond(request, peer.clone());
+        // Boxed once, because hyper and the layers between would each copy so large a future.
+        let respond = move |request| Box::pin(self.proxy().respond(request, peer.clone()));
         serve::http::serve(stream, &node, respond).await;
     }
 

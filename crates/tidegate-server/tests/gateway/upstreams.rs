@@ -53,6 +53,47 @@ async fn an_answer_that_is_not_http_is_a_502() {
 }
 
 #[tokio::test]
+async fn what_an_upstream_sends_beyond_a_response_never_becomes_the_next_one() {
+    let (url, _) = one_shot(
+        "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok\
+         HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nstray",
+    )
+    .await;
+    let node = Tidegate::start(BINARY, &format!("workers: 1\nupstream: {url}"));
+    for _ in 0..3 {
+        assert_eq!(Client::new().post(node.proxy_url("/")).send().await.text(), "ok");
+    }
+}
+
+#[tokio::test]
+async fn a_connection_that_the_upstream_has_closed_is_not_used() {
+    let listener = TcpListener::bind(free_address()).await.unwrap();
+    let yaml = format!("workers: 1\nupstream: http://{}", listener.local_addr().unwrap());
+    let node = Tidegate::start(BINARY, &yaml);
+    for answer in ["1.1 200 OK\r\ncontent-length: 2", "1.0 200 OK", "1.1 200 OK"] {
+        let serve_once = async {
+            let mut peer = Raw(listener.accept().await.unwrap().0);
+            peer.until("order").await;
+            peer.send(format!("HTTP/{answer}\r\n\r\nok")).await;
+        };
+        let call = Client::new().post(node.proxy_url("/")).body("order").send();
+        assert_eq!(tokio::join!(call, serve_once).0.text(), "ok");
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_comes_before_the_whole_upload_is_relayed() {
+    let upstream = Upstream::start(|request| async move {
+        let status = if request.method() == "POST" { 413 } else { 200 };
+        Response::builder().status(status).body(full("")).unwrap()
+    });
+    let node = gateway(&upstream, "workers: 1");
+    let request = "POST / HTTP/1.1\r\nhost: api\r\ncontent-length: 100000\r\n\r\nstart";
+    assert_eq!(Raw::open(node.proxy).await.send(request).await.status().await, Some(413));
+    assert_eq!(status(&node, "/").await, 200);
+}
+
+#[tokio::test]
 async fn a_late_answer_is_a_504_that_frees_its_slot() {
     let (upstream, _permits) = holding();
     let more = "timeouts: { response: 300ms }\nrules: [{ name: slots, concurrent: 1 }]";
