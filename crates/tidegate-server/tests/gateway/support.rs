@@ -101,8 +101,8 @@ impl Load {
     /// With `until_refused`, a client stops when the port no longer takes connections.
     pub(crate) fn start(url: &str, clients: &[Client], until_refused: bool) -> Self {
         let mut load = Self { clients: JoinSet::new(), stop: Arc::default() };
-        for client in clients.iter().cloned() {
-            let (url, stop) = (url.to_owned(), load.stop.clone());
+        for client in clients {
+            let (client, url, stop) = (client.clone(), url.to_owned(), load.stop.clone());
             load.clients.spawn(async move {
                 let mut served = 0;
                 while !stop.load(Relaxed) {
