@@ -15,6 +15,7 @@ mod stall;
 mod stats;
 mod stream;
 pub(crate) mod tls;
+mod turn;
 mod watch;
 mod worker;
 
@@ -34,6 +35,7 @@ pub(crate) use self::server::Server;
 pub(crate) use self::stall::Stall;
 pub(crate) use self::stats::ServerStats;
 pub(crate) use self::stream::Stream;
+pub(crate) use self::turn::Turn;
 use self::watch::Watch;
 
 /// Where a server's settings come from.

@@ -1,7 +1,7 @@
 //! An HTTP/1.1 connection to an upstream, driven by the task of the request that holds it.
 //!
 //! hyper's client runs each connection as a task behind channels, and needs a copy of each head.
-//! That costs more than the rest of the gateway together. Heads are parsed by httparse, as there.
+//! Here a request is written straight from the client's head. httparse does the parsing, as there.
 
 mod body;
 mod request;

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, Method};
 use http_body::{Body, Frame};
 use tokio::io::AsyncWrite;
 
@@ -15,7 +15,7 @@ use super::broken;
 use crate::gateway::headers;
 use crate::gateway::plan::Server;
 use crate::gateway::upload::Upload;
-use crate::serve::Stream;
+use crate::serve::{Stream, Turn};
 
 /// Pieces of a body that are ready together share a write, up to this size.
 const BYTES_PER_WRITE: usize = 32 * 1024;
@@ -24,6 +24,7 @@ const BYTES_PER_WRITE: usize = 32 * 1024;
 pub(super) struct Outgoing {
     buffer: Vec<u8>,
     written: usize,
+    turn: Turn,
     body: Upload,
     /// How much more of the body was announced. `None` if it is chunked.
     left: Option<u64>,
@@ -126,7 +127,7 @@ impl Outgoing {
         if self.body.is_end_stream() { self.end(None) } else { Ok(()) }
     }
 
-    fn end(&mut self, trailers: Option<&HeaderMap<HeaderValue>>) -> io::Result<()> {
+    fn end(&mut self, trailers: Option<&HeaderMap>) -> io::Result<()> {
         match self.left {
             Some(0) => {}
             Some(_) => return Err(broken("the body is shorter than announced")),
@@ -146,7 +147,8 @@ impl Outgoing {
 
     fn poll_write(&mut self, stream: &mut Stream, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.written < self.buffer.len() {
-            match ready!(Pin::new(&mut *stream).poll_write(cx, &self.buffer[self.written..]))? {
+            let rest = &self.buffer[self.written..];
+            match ready!(self.turn.poll(cx, |cx| Pin::new(&mut *stream).poll_write(cx, rest)))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 length => self.written += length,
             }

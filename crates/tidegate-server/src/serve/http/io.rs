@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
 use super::activity::Activity;
-use crate::serve::{Stall, Stream};
+use crate::serve::{Stall, Stream, Turn};
 
 /// How long a client may go on sending after its answer, and how long a pause ends that.
 const LINGER: Duration = Duration::from_secs(5);
@@ -20,12 +20,13 @@ const LINGER_PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct WatchedIo {
     stream: Stream,
     activity: Arc<Activity>,
+    turn: Turn,
     lingering: Option<(Instant, Stall)>,
 }
 
 impl WatchedIo {
     pub(super) fn new(stream: Stream, activity: Arc<Activity>) -> Self {
-        Self { stream, activity, lingering: None }
+        Self { stream, activity, turn: Turn::default(), lingering: None }
     }
 
     /// The socket itself, for a tunnel, which must be able to close one direction only.
@@ -52,8 +53,9 @@ impl AsyncWrite for WatchedIo {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes));
-        self.activity.note_write();
+        let Self { stream, activity, turn, .. } = &mut *self;
+        let written = ready!(turn.poll(cx, |cx| Pin::new(stream).poll_write(cx, bytes)));
+        activity.note_write();
         Poll::Ready(written)
     }
 
