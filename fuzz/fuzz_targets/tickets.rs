@@ -21,7 +21,8 @@ libfuzzer_sys::fuzz_target!(|change: (u8, u8, &str)| {
     let ((limiter, json), (at, removed, inserted)) = (&*ISSUED, change);
     let (before, after) = json.split_at(usize::from(at).min(json.len()));
     let altered =
-        [before, inserted.as_bytes(), after.get(removed.into()..).unwrap_or_default()].concat();
+        [before, inserted.as_bytes(), after.get(usize::from(removed)..).unwrap_or_default()]
+            .concat();
     if altered != *json {
         for text in [&URL_SAFE_NO_PAD.encode(altered), inserted] {
             let outcome = limiter.unseal(text).now_or_never().unwrap();
