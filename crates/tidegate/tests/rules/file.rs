@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use tidegate::Algorithm;
 use tidegate::config::{Config, parse_rules};
-use tidegate::rules::{OnStoreError, Percent};
+use tidegate::rules::{Condition, OnStoreError, Percent, Rate, Rule};
+use tidegate::{Algorithm, Limiter};
 
 use crate::support::config;
 
@@ -193,4 +193,17 @@ fn the_schema_describes_every_key_and_allows_no_other() {
         }
     }
     assert_eq!(schema["properties"]["rules"]["items"]["$ref"], "#/$defs/Rule");
+}
+
+#[test]
+fn a_limiter_from_a_file_has_the_rules_that_code_would_give_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("rules.yaml");
+    let rule = "name: a, key: user, limit: 1/m, except: { path: /health }, tiers: { pro: 2/m }";
+    std::fs::write(&path, format!("rules: [{{ {rule} }}]")).unwrap();
+    let in_code = Rule::limit("a", Rate::per_minute(1))
+        .with_key("user".parse().unwrap())
+        .excepting(Condition::all([("path", "/health")]).unwrap())
+        .with_tier("pro", Rate::per_minute(2).into());
+    assert_eq!(Limiter::from_file(path).unwrap().settings().rules, [in_code]);
 }

@@ -26,7 +26,7 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:
   tidegate explain --config tidegate.yaml GET /v1/orders -H 'x-api-key: k123'
   tidegate explain --config tidegate.yaml POST /login --ip 203.0.113.9 -d 'username=sam'")]
-    Explain(explain::Explain),
+    Explain(Box<explain::Explain>),
     /// Print the JSON Schema of the rules file, for editors
     #[command(after_help = "Example:\n  tidegate schema > tidegate.schema.json")]
     Schema,
