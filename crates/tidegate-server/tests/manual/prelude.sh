@@ -19,7 +19,7 @@ tidegate() {
   : > server.log
   "$BINARY" "$@" > server.log 2>&1 &
   server=$!
-  until grep -qi 'listening' server.log; do
+  until grep -q 'listening on\|curl ' server.log; do
     kill -0 "$server" || { cat server.log; return 1; }
     sleep 0.02
   done

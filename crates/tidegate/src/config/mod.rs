@@ -101,6 +101,8 @@ impl Config {
 impl Limiter {
     /// A limiter for the rules file at `path`. What the file says of listeners and upstreams is
     /// the server's, and is not used.
+    ///
+    /// Like the server it keeps quotas in `data_dir`, which needs a tokio runtime unless it is `off`.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, LoadError> {
         Ok(Self::new(Config::load(path)?.settings)?)
     }

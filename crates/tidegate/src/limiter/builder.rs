@@ -40,7 +40,7 @@ pub enum BuildError {
     #[error("a change to `{0}` needs a restart")]
     NeedsRestart(&'static str),
     /// The settings need background tasks.
-    #[error("a limiter with a data folder must be built inside a tokio runtime")]
+    #[error("a data folder needs a tokio runtime; build inside one, or set `data_dir: off`")]
     NoRuntime,
     /// The system refused a thread or random numbers.
     #[error("the limiter cannot start: {0}")]

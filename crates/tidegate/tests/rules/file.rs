@@ -200,7 +200,7 @@ fn a_limiter_from_a_file_has_the_rules_that_code_would_give_it() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("rules.yaml");
     let rule = "name: a, key: user, limit: 1/m, except: { path: /health }, tiers: { pro: 2/m }";
-    std::fs::write(&path, format!("rules: [{{ {rule} }}]")).unwrap();
+    std::fs::write(&path, format!("data_dir: off\nrules: [{{ {rule} }}]")).unwrap();
     let in_code = Rule::limit("a", Rate::per_minute(1))
         .with_key("user".parse().unwrap())
         .excepting(Condition::all([("path", "/health")]).unwrap())
