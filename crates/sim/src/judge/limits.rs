@@ -1,9 +1,11 @@
 //! The promises about one count: P1 to P4, and P6, which is those across a reload.
 
-use tidegate::Algorithm;
 use tidegate::rules::Scope;
+use tidegate::{Algorithm, Ruling};
+use tidegate_core::micros;
 
-use super::ledger::{LEASE_LIFETIME, Ledger};
+use super::book::LEASE_LIFETIME;
+use super::ledger::Ledger;
 use super::reference::Reference;
 use super::{Case, Judgement, Promise, Violation};
 use crate::history::{Count, Request, Verdict};
@@ -13,7 +15,8 @@ use crate::time::{MILLISECOND, Micros, SECOND, Span};
 /// A node may repeat a refusal for this long, and a changed limit may take as long to apply.
 const LONGEST_HOLD: Micros = SECOND;
 
-/// Under a tolerance, a refusal may be repeated for this long though the wait was shorter.
+/// Under a tolerance, a refusal may be repeated for this long though the wait was shorter, if
+/// no more than the tolerance refills meanwhile.
 const STRETCH: Micros = 10 * MILLISECOND;
 
 pub(super) struct Limits<'a> {
@@ -45,6 +48,7 @@ impl<'a> Limits<'a> {
             }
             if verdict.is_over() && request.cost > 0 {
                 self.refusal_is_just(request)?;
+                self.wait_is_enough(request, verdict)?;
                 earlier.map_or(Ok(()), |earlier| self.retry_may_fail(earlier, request))?;
                 last_refusal[request.client] = Some(request);
             } else if is_allowed(request) && request.cost > 0 {
@@ -86,7 +90,13 @@ impl<'a> Limits<'a> {
             return request.span;
         }
         let hold = request.span.widened(LONGEST_HOLD, 0);
-        if self.ledger.has_refunds(hold) { hold } else { request.span.widened(STRETCH, 0) }
+        let rate = if self.policy.is_bucket() {
+            self.policy.limit
+        } else {
+            self.policy.size.min(self.policy.resized)
+        };
+        let stretch = STRETCH.min(self.policy.tolerated() * self.policy.window / rate);
+        if self.ledger.has_refunds(hold) { hold } else { request.span.widened(stretch, 0) }
     }
 
     fn violation(&self, promise: Promise, request: &Request, why: String) -> Judgement {
@@ -142,6 +152,31 @@ impl<'a> Limits<'a> {
         self.case.scenario.fleet.round_trip()
     }
 
+    /// Going by what had surely been charged, the request will fit once its wait has passed.
+    fn wait_is_enough(&self, request: &Request, verdict: Verdict) -> Judgement {
+        let (Ruling::Over { retry_after }, cost) = (verdict.ruling, self.cost(request)) else {
+            return Ok(());
+        };
+        let held = if self.policy.tolerance > 0 { LONGEST_HOLD } else { 0 };
+        let span = request.span.widened(held, retry_after.map_or(0, micros));
+        let (small, large) = self.sizes(span);
+        let in_use = self.ledger.least(span) - self.early_refill();
+        let is_honest = match retry_after {
+            Some(_) => self.policy.kind == Kind::Concurrent || in_use <= self.room(large, cost),
+            None => cost > small,
+        };
+        if is_honest {
+            return Ok(());
+        }
+        let why = format!("after the wait, {in_use} of {large} are in use");
+        self.violation(Promise::HonestHeaders, request, why)
+    }
+
+    /// A bucket starts to refill when a lease is granted, not when it is spent.
+    fn early_refill(&self) -> i64 {
+        if self.policy.is_bucket() { self.policy.tolerated().cast_signed() / 2 } else { 0 }
+    }
+
     /// A client waited as it was told, and was refused again: something else must have spent.
     fn retry_may_fail(&self, first: &Request, retry: &Request) -> Judgement {
         let scenario = self.case.scenario;
@@ -161,7 +196,7 @@ impl<'a> Limits<'a> {
 
     /// Remaining is exact without a tolerance. With one, it is by the audit: every lease is back.
     fn remaining_is_true(&self, request: &Request, verdict: Verdict) -> Judgement {
-        let (is_audit, tolerated) = (request.cost == 0, self.policy.tolerated().cast_signed());
+        let is_audit = request.cost == 0;
         if self.policy.max_delay > 0 || self.policy.tolerance > 0 && !is_audit {
             return Ok(());
         }
@@ -174,11 +209,11 @@ impl<'a> Limits<'a> {
         };
         let (small, large) = self.sizes(request.span);
         let own = if is_allowed(request) && !self.policy.settles { request.cost } else { 0 };
-        let early_refill = if self.policy.is_bucket() { tolerated } else { 0 };
         let at_most = match self.policy.kind {
             Kind::Concurrent => large,
             _ => {
-                (large + early_refill - self.ledger.least(request.span)).max(0) - own.cast_signed()
+                (large + self.early_refill() - self.ledger.least(request.span)).max(0)
+                    - own.cast_signed()
             }
         };
         let at_least = small - self.ledger.most(request.span);

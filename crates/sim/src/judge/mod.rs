@@ -1,6 +1,7 @@
 //! Holds every decision of a run to the promises.
 
 mod availability;
+mod book;
 mod ledger;
 mod limits;
 mod reference;

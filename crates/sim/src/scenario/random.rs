@@ -43,9 +43,9 @@ fn fleet(rng: &mut Rng) -> Fleet {
     if nodes == 1 && rng.bool() {
         return Fleet { nodes, regions: 1, shards: 0, latency: 0 };
     }
-    let regions = if nodes >= 3 { pick(rng, [1, 1, 1, 3]) } else { 1 };
+    let regions = if nodes >= 3 { pick(rng, [1, 1, 3]) } else { 1 };
     let latency = pick(rng, [100, 500, 2 * MILLISECOND, 15 * MILLISECOND]);
-    Fleet { nodes, regions, shards: pick(rng, [1, 3]), latency }
+    Fleet { nodes, regions, shards: pick(rng, [1, if regions == 1 { 3 } else { 1 }, 2]), latency }
 }
 
 fn client(rng: &mut Rng, interval: Micros, length: Micros) -> Client {
@@ -82,7 +82,7 @@ fn policy(rng: &mut Rng, fleet: Fleet, clients: &[Client], length: Micros) -> Po
     let mut policy = Policy { kind, is_keyed, ..Policy::bucket(allowance(window), window) };
     policy.size = match kind {
         Kind::Rate(Algorithm::TokenBucket) => {
-            allowance(pick(rng, [SECOND / 10, SECOND, length / 2]))
+            allowance(pick(rng, [SECOND / 200, SECOND / 10, SECOND, SECOND, length / 2]))
         }
         Kind::Rate(Algorithm::LeakyBucket) => policy.limit,
         Kind::Rate(_) => allowance(window.min(length / 2)),
@@ -152,7 +152,7 @@ fn trouble(rng: &mut Rng, fleet: Fleet, only_clocks: bool) -> Trouble {
         1 => Trouble::Stepped(node, error),
         2 => Trouble::Frozen(shard),
         3 => Trouble::Down(shard),
-        4 | 5 => Trouble::Flaky(shard, pick(rng, [2, 10, 50])),
+        4 | 5 => Trouble::Flaky(shard, pick(rng, [2, 10, 30, 50])),
         6 => Trouble::Emptied(shard),
         7 => Trouble::Paused(node),
         8 => Trouble::Crashed(node),

@@ -77,7 +77,7 @@ pub(super) struct Admission {
 /// What a request has to wait for.
 pub(super) enum Wait {
     Body,
-    Store(Check),
+    Store(Box<Check>),
     Delay(Delayed),
 }
 
@@ -94,7 +94,7 @@ impl Admission {
         match self.check(limiter, request).now() {
             Ok(decision) if decision.delay.is_zero() => Ok(decision),
             Ok(decision) => Err(Wait::Delay(Delayed(Some(Box::new(decision))))),
-            Err(check) => Err(Wait::Store(check)),
+            Err(check) => Err(Wait::Store(Box::new(check))),
         }
     }
 
@@ -112,7 +112,7 @@ impl Admission {
                 let body = Box::pin(read_body(limiter, head, body)).await?;
                 let check = limiter.with_settings(|settings| {
                     let request = HttpRequest::new(head, self.peer, &settings.options);
-                    self.check(limiter, &request.with_body(body.start()))
+                    Box::new(self.check(limiter, &request.with_body(body.start())))
                 });
                 (check, body)
             }

@@ -88,6 +88,9 @@ struct Flight {
 /// The claims that go in one call, by position.
 type Members = SmallVec<[u32; 4]>;
 
+/// A store and its shard, the claims for it, and the reports of leases that go ahead of them.
+type Group = ((StoreIndex, u32), Members, Ops);
+
 #[inline]
 pub(super) fn launch(plan: &mut Plan) -> Check {
     let is_shared = |claim: &Claim| claim.store.is_some();
@@ -157,7 +160,7 @@ fn dispatch(flight: Arc<Flight>, positions: Members, now: Timestamp, regroups: u
     let mut calls: SmallVec<[(Arc<Shared>, Call); 1]> = SmallVec::new();
     {
         let Plan { book, draft, .. } = &mut *flight.plan.lock();
-        let mut groups: SmallVec<[((StoreIndex, u32), Members, Ops); 2]> = SmallVec::new();
+        let mut groups: SmallVec<[Group; 2]> = SmallVec::new();
         for position in positions {
             let claim = &mut draft.claims[position as usize];
             let Some(index) = claim.store else { continue };

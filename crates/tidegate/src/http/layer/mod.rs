@@ -16,7 +16,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 pub use self::future::ResponseFuture;
-use super::admit::{Admission, Wait, prepare, refuse};
+use super::admit::{Admission, Headroom, Wait, prepare, refuse};
 use super::headers::Stamp;
 use super::{HttpRequest, RequestBody, ResponseBody};
 use crate::settings::answers::Answers;
@@ -142,7 +142,7 @@ where
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let RateLimitLayer { limiter, find_peer } = &self.layer;
         let peer = find_peer(request.extensions()).map(|peer| peer.ip());
-        let admission = Admission { peer, headroom: super::Headroom::Unknown };
+        let admission = Admission { peer, headroom: Headroom::Unknown };
         let passed = limiter.with_settings(|settings| {
             match admission.begin(limiter, &HttpRequest::of(&request, peer, &settings.options)) {
                 Ok(decision) if decision.is_allowed() => {
