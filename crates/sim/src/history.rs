@@ -16,7 +16,9 @@ pub(crate) struct History {
     /// For each node: its failed calls, open breakers, pauses and deaths.
     pub(crate) setbacks: Vec<Vec<Span>>,
     /// Charges that a store made for a node that never got the reply.
-    pub(crate) strays: Vec<Stray>,
+    pub(crate) strays: Vec<Booked>,
+    /// What a fixed window or a quota held after each operation on it.
+    pub(crate) totals: Vec<Booked>,
     /// The leased units that no node accounted for in time.
     pub(crate) open_leases: BTreeMap<Lease, u64>,
     /// The shards that each counter was sent to.
@@ -69,8 +71,9 @@ pub(crate) struct Ending {
     pub(crate) cost: Option<u64>,
 }
 
+/// Units in a store.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stray {
+pub(crate) struct Booked {
     pub(crate) counter: CounterId,
     pub(crate) region: usize,
     pub(crate) units: u64,

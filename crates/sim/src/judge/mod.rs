@@ -11,9 +11,9 @@ use std::fmt;
 use tidegate::rules::Scope;
 
 use self::ledger::Ledger;
-use crate::history::{Count, History, Request, Verdict};
+use crate::history::{Booked, Count, History, Request, Verdict};
 use crate::scenario::Scenario;
-use crate::time::{Micros, seconds};
+use crate::time::{Micros, Span, seconds};
 
 /// A promise of `docs/promises.md`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ pub enum Promise {
     HonestHeaders,
     /// P5: the store cannot take the API down.
     StoreCannotHurt,
-    /// P6: a change loses nothing.
+    /// P6: a change loses nothing. Nor does an outage, and neither counts anything twice.
     NothingLost,
     /// P7: bounded.
     Bounded,
@@ -90,9 +90,26 @@ pub(crate) fn judge(scenario: &Scenario, history: &History) -> Judgement {
         let count = home.map_or(count, |&(_, region)| Count { region, ..count });
         let ledger = Ledger::new(&case, count);
         findings.push(limits::Limits::new(&case, count, &ledger).judge());
+        findings.push(counts_each_unit_once(&case, count, &ledger));
         findings.push(availability::falls_back_as_told(&case, count));
     }
     findings.into_iter().filter_map(Result::err).min_by_key(|it| it.at).map_or(Ok(()), Err)
+}
+
+/// `Remaining` stops at zero, so usage that is written back or exchanged is checked in the store.
+fn counts_each_unit_once(case: &Case<'_>, count: Count, ledger: &Ledger) -> Judgement {
+    let leased = case.scenario.policies[count.policy].tolerated().cast_signed() / 2;
+    let totals = case.history.totals.iter();
+    for &Booked { units, at, .. } in
+        totals.filter(|it| it.counter == count.id && count.is_in(it.region))
+    {
+        let (least, most) = (ledger.least(Span::at(at)), ledger.most(Span::at(at)) + leased);
+        if !(least..=most).contains(&units.cast_signed()) {
+            let evidence = format!("the store holds {units}, not {least} to {most}, for {count:?}");
+            return Err(Violation { promise: Promise::NothingLost, at, evidence });
+        }
+    }
+    Ok(())
 }
 
 fn leaves_nothing(case: &Case<'_>) -> Judgement {

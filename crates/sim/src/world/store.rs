@@ -7,7 +7,7 @@ use tidegate::{CounterId, Timestamp};
 use tidegate_core::Meter;
 use tidegate_core::op::{self, Action, Op, Reply, State, States};
 
-use crate::history::{History, Lease, Stray};
+use crate::history::{Booked, History, Lease};
 use crate::time::{Micros, SECOND};
 
 /// The store takes a lease back for at least this long.
@@ -55,17 +55,21 @@ impl Served<'_> {
     /// Notes what the judge cannot tell from the clients' side.
     pub(super) fn note_in(&self, history: &mut History) {
         let (node, region, now) = (self.node, self.region, self.answer.now.as_micros());
-        for (op, &Reply { fits, leased, .. }) in self.ops.iter().zip(&self.answer.replies) {
+        for (op, &Reply { fits, leased, counter, .. }) in self.ops.iter().zip(&self.answer.replies)
+        {
             let lease =
                 |at: Micros| Lease { counter: op.counter, region, node, second: at - at % SECOND };
+            let booked = |units| Booked { counter: op.counter, region, units, at: now };
+            if let Meter::FixedWindow(_) = op.meter {
+                history.totals.push(booked(counter.used));
+            }
             match op.action {
                 Action::Take(take) if fits && !matches!(op.meter, Meter::Once { .. }) => {
                     if leased > 0 {
                         *history.open_leases.entry(lease(now)).or_default() += leased;
                     }
                     if !self.is_heard {
-                        let (counter, units) = (op.counter, take.cost);
-                        history.strays.push(Stray { counter, region, units, at: now });
+                        history.strays.push(booked(take.cost));
                     }
                 }
                 Action::Return { granted, granted_at, .. } => {
