@@ -6,12 +6,18 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::cors::Grant;
 use super::ietf::Fields;
 use super::{names, number};
-use crate::Decision;
 use crate::settings::answers::{Answers, IetfHeaders};
+use crate::{Decision, Reading};
 
 static X_NAMES: [&HeaderName; 3] = [&names::LIMIT, &names::REMAINING, &names::RESET];
 
 impl Answers {
+    /// Whether an admitted request's response gets more than the three usual headers.
+    #[inline]
+    pub(super) fn has_options(&self) -> bool {
+        self.ietf_headers != IetfHeaders::Off || self.cors.is_some()
+    }
+
     /// Adds the rate-limit headers to a response. `origin` is the request's `Origin` header.
     ///
     /// Figures that the response already has are kept if they leave the client less.
@@ -50,9 +56,16 @@ pub(super) struct Figures {
 impl Figures {
     #[inline]
     fn of(decision: &Decision) -> Option<Self> {
-        let reading = decision.headline()?.reading.as_ref()?;
-        let reset = reading.reset_at.as_secs_ceil();
-        Some(Self { limit: reading.limit, remaining: reading.remaining, reset })
+        decision.headline()?.reading.as_ref().map(Self::read)
+    }
+
+    #[inline]
+    fn read(reading: &Reading) -> Self {
+        Self {
+            limit: reading.limit,
+            remaining: reading.remaining,
+            reset: reading.reset_at.as_secs_ceil(),
+        }
     }
 
     pub(super) fn named(self, names: [&HeaderName; 3]) -> impl Iterator<Item = (&HeaderName, u64)> {
@@ -92,14 +105,18 @@ struct Rare {
 
 impl Stamp {
     #[inline]
+    pub(super) fn usual(reading: &Reading) -> Self {
+        Self { figures: Some(Figures::read(reading)), rare: None }
+    }
+
+    #[inline]
     pub(super) fn new<'a>(
         answers: &Answers,
         decision: &Decision,
         origin: impl FnOnce() -> Option<&'a HeaderValue>,
     ) -> Self {
         let (figures, is_refusal) = (Figures::of(decision), !decision.is_allowed());
-        let has_options = answers.ietf_headers != IetfHeaders::Off || answers.cors.is_some();
-        let rare = (is_refusal || has_options && figures.is_some()).then(|| {
+        let rare = (is_refusal || answers.has_options() && figures.is_some()).then(|| {
             Box::new(Rare {
                 retry_after: decision.retry_after_secs(),
                 ietf: Fields::of(decision, answers.ietf_headers),

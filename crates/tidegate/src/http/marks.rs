@@ -9,15 +9,20 @@ use crate::{Decision, Verdict};
 /// Sets [`FLAGGED`] and [`OVERAGE`] as the decision says, and removes any that the client sent.
 #[inline]
 pub fn mark_request(decision: &Decision, headers: &mut HeaderMap) {
+    remove_marks(headers);
+    for_each_mark(decision, |name, rules| {
+        headers.extend(HeaderValue::from_bytes(rules).map(|rules| (name.clone(), rules)));
+    });
+}
+
+#[inline]
+pub(super) fn remove_marks(headers: &mut HeaderMap) {
     if headers.keys().any(is_mark) {
         let forged: Vec<_> = headers.keys().filter(|name| is_mark(name)).cloned().collect();
         for name in forged {
             headers.remove(name);
         }
     }
-    for_each_mark(decision, |name, rules| {
-        headers.extend(HeaderValue::from_bytes(rules).map(|rules| (name.clone(), rules)));
-    });
 }
 
 /// Gives `write` the headers that [`mark_request`] sets. Each is a list of rule names.

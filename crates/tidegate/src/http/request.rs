@@ -31,6 +31,7 @@ impl<'a> HttpRequest<'a> {
     }
 
     /// Like [`new`](Self::new), for a request that has not been taken apart.
+    #[inline]
     pub fn of<B>(
         request: &'a http::Request<B>,
         peer: Option<IpAddr>,
@@ -46,6 +47,7 @@ impl<'a> HttpRequest<'a> {
         Self { body: Some(body), ..self }
     }
 
+    #[inline]
     fn note_untrusted_forwarding(&self, peer: IpAddr) {
         static LOGGED: AtomicBool = AtomicBool::new(false);
 
@@ -64,6 +66,7 @@ impl<'a> HttpRequest<'a> {
 }
 
 impl Request for HttpRequest<'_> {
+    #[inline]
     fn ip(&self) -> Option<IpAddr> {
         let peer = self.peer?.to_canonical();
         if !self.options.trusted_proxies.contains(peer) {

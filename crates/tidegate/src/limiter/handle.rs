@@ -7,10 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use thread_local::ThreadLocal;
-use tidegate_core::meter::MAX_UNITS;
-use tidegate_core::op::{Action, NEVER, Op, Take};
-use tidegate_core::rules::{Allowance, Key, Percent};
-use tidegate_core::{CounterId, Meter, Timestamp};
+use tidegate_core::op::NEVER;
 
 use super::rulebook::Rulebook;
 use super::stats::{Event, Total};
@@ -56,8 +53,8 @@ pub enum Gist {
 /// One thread's own reference to the rules, so that a check writes to nothing but its counter.
 struct Shortcut {
     book: Arc<Rulebook>,
-    /// The rule's position and meter, if it is a bare rate on the embedded store.
-    plain: Option<(usize, Meter)>,
+    /// The rule's position, if it is a bare rate on the embedded store.
+    plain: Option<usize>,
 }
 
 impl Limiter {
@@ -92,20 +89,7 @@ impl RuleHandle {
     #[cold]
     fn shortcut(&self) -> Shortcut {
         let book = self.limiter.0.book.load_full();
-        let plain = book.rules.position(&self.name).and_then(|position| {
-            let policy = &book.policies[position];
-            let rule = &*policy.rule;
-            let meter = policy.meter(rule.allowance, Percent::ZERO, None, Timestamp::default)?;
-            let is_plain = matches!(rule.allowance, Allowance::Rate { .. })
-                && book.stores.iter().next().is_none()
-                && book.node.insight.is_none()
-                && policy.overages.is_empty()
-                && policy.patience(&meter) == 0
-                && rule.ban.is_none()
-                && !rule.ignore_case
-                && !(rule.shadow || rule.flag || rule.envoy || policy.needs_response);
-            is_plain.then_some((position, meter))
-        });
+        let plain = book.rules.position(&self.name).filter(|&at| book.plain_meters[at].is_some());
         Shortcut { book, plain }
     }
 
@@ -126,19 +110,13 @@ impl Shortcut {
     #[inline]
     fn take(&self, client: &[u8], cost: u64) -> Option<Gist> {
         let (book, node) = (&*self.book, &*self.book.node);
-        let (position, meter) = self.plain?;
-        if cost == 0 || client.is_empty() || !node.control.is_empty() {
-            return None;
+        let position = self.plain?;
+        let client = book.rules.client_of(position, &[client], &node.digester).ok()?;
+        let reply = book.take_plainly(position, client.id, cost, node.clock.now())?;
+        if !reply.fits {
+            book.policies[position].counts.add(Event::Refused);
+            node.totals.add(Total::Limited);
         }
-        let policy = &book.policies[position];
-        let Key::One(attribute) = &policy.rule.key else { return None };
-        let client = book.rules.client_id(attribute, client, &node.digester);
-        let take = Action::Take(Take::of(cost.min(MAX_UNITS)));
-        let op = Op::new(CounterId::new(policy.id, client), meter, take);
-        let reply = node.local.apply(&op, node.clock.now());
-
-        policy.counts.add(if reply.fits { Event::Allowed } else { Event::Refused });
-        node.totals.add(if reply.fits { Total::Allowed } else { Total::Limited });
         Some(match reply.wait {
             _ if reply.fits => {
                 Gist::Allowed { remaining: Some(reply.remaining), delay: Duration::ZERO }

@@ -13,12 +13,15 @@ mod draft;
 mod flight;
 mod handle;
 mod node;
+mod plain;
 mod plan;
 mod policy;
 mod receipt;
 mod records;
 mod rulebook;
 mod shared;
+#[cfg(feature = "http")]
+mod shortcut;
 mod slots;
 mod stats;
 mod stores;

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use tidegate_core::Meter;
 use tidegate_core::rules::{Rule, RuleSet};
 
 use super::BuildError;
 use super::node::Node;
+use super::plain::plain_meter;
 use super::policy::Policy;
 use super::stores::Stores;
 use crate::Settings;
@@ -18,6 +20,8 @@ pub(super) struct Rulebook {
     pub(super) rules: Arc<RuleSet>,
     /// One for each rule, in the same order.
     pub(super) policies: Vec<Policy>,
+    /// Likewise, for each rule that needs no plan.
+    pub(super) plain_meters: Vec<Option<Meter>>,
     pub(super) stores: Stores,
     /// Set once another has taken its place.
     pub(super) is_retired: AtomicBool,
@@ -35,8 +39,17 @@ impl Rulebook {
             let namesake = previous.and_then(|book| book.policy(&rule.name));
             Policy::new(rule, namesake.map(|it| Arc::clone(&it.counts)).unwrap_or_default())
         };
-        let policies = rules.rules().iter().map(policy).collect();
-        Self { node, settings, rules: Arc::new(rules), policies, stores, is_retired: false.into() }
+        let policies: Vec<_> = rules.rules().iter().map(policy).collect();
+        let plain_meters = policies.iter().map(|it| plain_meter(it, &node, &stores)).collect();
+        Self {
+            node,
+            settings,
+            rules: Arc::new(rules),
+            policies,
+            plain_meters,
+            stores,
+            is_retired: false.into(),
+        }
     }
 
     pub(super) fn succeeded_by(

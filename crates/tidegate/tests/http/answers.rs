@@ -33,6 +33,41 @@ async fn every_response_has_the_figures_and_a_refusal_says_when_to_return() {
     );
 }
 
+/// A lone plain rule is decided by a shortcut, which a second rule rules out.
+#[tokio::test]
+async fn one_rule_answers_as_it_does_beside_another() {
+    for (top, rule) in [
+        ("", "key: ip, limit: 2/minute"),
+        ("", "key: header.k, on_missing_key: skip, limit: 2/minute"),
+        ("", "limit: 5/minute, algorithm: sliding_log, cost: 2"),
+        ("", "limit: 2/minute, match: { path: /other }"),
+        ("", "limit: 1/minute, soft: 100%"),
+        ("exempt: [192.0.2.7]", "limit: 1/minute"),
+        (
+            "trusted_proxies: [192.0.2.7]\ntrusted_headers: [plan]\ntier_from: header.plan",
+            "limit: 1/minute, tiers: { pro: 3/minute }",
+        ),
+    ] {
+        let [alone, beside] = ["", ", { name: other, limit: 99/minute, shadow: true }"]
+            .map(|other| limiter(&format!("{top}\nrules: [{{ name: api, {rule} }}{other}]")));
+        for _ in 0..4 {
+            let (ours, theirs) =
+                (get(&alone, &[("plan", "pro")]).await, get(&beside, &[("plan", "pro")]).await);
+            assert_eq!(
+                (ours.status(), ours.headers()),
+                (theirs.status(), theirs.headers()),
+                "{rule}"
+            );
+        }
+        let [ours, theirs] = [alone, beside].map(|limiter| limiter.stats());
+        assert_eq!(
+            (ours.outcomes, ours.rules[0].allowed),
+            (theirs.outcomes, theirs.rules[0].allowed),
+            "{rule}"
+        );
+    }
+}
+
 #[tokio::test]
 async fn a_cost_that_can_never_fit_invites_no_retry() {
     let refusal = get(
@@ -120,10 +155,11 @@ async fn any_origin_opens_none_of_the_applications_responses() {
 
 #[tokio::test]
 async fn a_client_can_neither_set_a_flag_nor_hide_one() {
-    let limiter = limiter("rules: [{ name: api, limit: 1/minute, flag: true }]");
-    for expected in [None, Some("api")] {
+    let flagging = limiter("rules: [{ name: api, limit: 1/minute, flag: true }]");
+    for (limiter, expected) in [(&limiter(TWO), None), (&flagging, None), (&flagging, Some("api"))]
+    {
         let forged = request(&[("x-ratelimit-flagged", "no"), ("x_ratelimit_overage", "api")]);
-        let response = exchange(&limiter, forged, async |request| {
+        let response = exchange(limiter, forged, async |request| {
             let seen = request
                 .headers()
                 .iter()

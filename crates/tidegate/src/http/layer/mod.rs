@@ -1,26 +1,24 @@
 //! The server side: a tower layer that puts a [`Limiter`] in front of a service.
 
 mod future;
+mod pass;
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Once;
+use std::net::SocketAddr;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::header::ORIGIN;
 use http::request::Parts;
-use http::{Extensions, HeaderMap, Request, Response};
+use http::{Extensions, Request, Response};
 use http_body::Body;
 use tower_layer::Layer;
 use tower_service::Service;
 
 pub use self::future::ResponseFuture;
-use super::admit::{Admission, Headroom, Wait, prepare, refuse};
-use super::headers::Stamp;
-use super::{HttpRequest, RequestBody, ResponseBody};
-use crate::settings::answers::Answers;
-use crate::{Decision, Limiter, Ruling, Ticket};
+use self::pass::Pass;
+use super::admit::{Admission, Headroom, Wait, refuse};
+use super::{RequestBody, ResponseBody};
+use crate::{Decision, Limiter};
 
 type FindPeer = fn(&Extensions) -> Option<SocketAddr>;
 
@@ -143,25 +141,20 @@ where
         let RateLimitLayer { limiter, find_peer } = &self.layer;
         let peer = find_peer(request.extensions()).map(|peer| peer.ip());
         let admission = Admission { peer, headroom: Headroom::Unknown };
-        let passed = limiter.with_settings(|settings| {
-            match admission.begin(limiter, &HttpRequest::of(&request, peer, &settings.options)) {
-                Ok(decision) if decision.is_allowed() => {
-                    Ok(Pass::new(&settings.answers, decision, peer, request.headers_mut()))
-                }
-                other => Err(Box::new(other)),
-            }
-        });
-        match passed {
-            Ok(pass) => {
-                ResponseFuture::called(self.inner.call(request.map(RequestBody::unread)), pass)
-            }
-            Err(stopped) => self.stop(admission, *stopped, request),
-        }
+        let pass = match Pass::by_shortcut(limiter, &mut request, peer) {
+            Some(pass) => pass,
+            None => match Pass::at_once(limiter, &mut request, admission) {
+                Ok(pass) => pass,
+                Err(stopped) => return self.stop(admission, *stopped, request),
+            },
+        };
+        ResponseFuture::called(self.inner.call(request.map(RequestBody::unread)), pass)
     }
 }
 
 impl<S> RateLimit<S> {
     /// Refuses a request, or makes it wait.
+    #[inline(never)]
     fn stop<B, R>(
         &mut self,
         admission: Admission,
@@ -199,45 +192,4 @@ impl<S> RateLimit<S> {
 
 fn refusal(limiter: &Limiter, decision: Decision, head: &Parts) -> Response<Bytes> {
     limiter.with_settings(|settings| refuse(&settings.answers, decision, head).response)
-}
-
-/// What is kept of a decision while the application works.
-#[derive(Debug, Default)]
-struct Pass {
-    stamp: Stamp,
-    ticket: Option<Ticket>,
-}
-
-impl Pass {
-    #[inline]
-    fn new(
-        answers: &Answers,
-        decision: Decision,
-        peer: Option<IpAddr>,
-        request: &mut HeaderMap,
-    ) -> Self {
-        if peer.is_none() {
-            note_missing_peer(&decision);
-        }
-        prepare(&decision, request);
-        Self {
-            stamp: Stamp::new(answers, &decision, || request.get(ORIGIN)),
-            ticket: decision.ticket,
-        }
-    }
-}
-
-fn note_missing_peer(decision: &Decision) {
-    static WARNED: Once = Once::new();
-
-    if let Some(skipped) = decision.verdicts.iter().find(|it| it.ruling == Ruling::Skipped) {
-        WARNED.call_once(|| {
-            tracing::warn!(
-                "rule `{}` is skipped for requests without a key, because their address is \
-                 unknown: use axum's `into_make_service_with_connect_info::<SocketAddr>()`, or \
-                 `RateLimitLayer::peer_from`",
-                skipped.rule.name
-            );
-        });
-    }
 }
