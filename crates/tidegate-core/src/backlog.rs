@@ -179,7 +179,10 @@ fn wrap(origin: u64, id: ParcelId, usage: &Usage, parcel: Parcel, now: Timestamp
     let sender = [origin.to_le_bytes(), id.period.as_micros().to_le_bytes()];
     let guard = id.counter.sibling(RuleId::of(sender.as_flattened()));
     let lifetime = 2 * parcel.give_up_at.micros_since(now) + 10 * SECOND;
-    let charge = Action::Adjust { units: parcel.units, charged_at: usage.charged_at };
+    // A log dates a late charge by its arrival, so its refund must reach the newest entries.
+    let is_log_refund = parcel.units < 0 && matches!(usage.meter, Meter::SlidingLog(_));
+    let charged_at = if is_log_refund { now.plus_micros(lifetime) } else { usage.charged_at };
+    let charge = Action::Adjust { units: parcel.units, charged_at };
     [
         Op::new(guard, Meter::Once { lifetime }, Action::Take(Take::of(parcel.serial))),
         Op { joined: true, ..Op::new(id.counter, usage.meter, charge) },

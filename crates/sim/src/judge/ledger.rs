@@ -120,7 +120,7 @@ impl Book<'_> {
                     unsure.push((span, units));
                 }
                 // A bucket may refill before the refund, which then comes on top.
-                Entry::Passing(span) if span.from > after && self.policy.is_bucket() => {
+                Entry::Passing(span) if span.to > after && self.policy.is_bucket() => {
                     charges.extend([(span.from, units), (span.to, -units)]);
                     unsure.push((span, units));
                 }

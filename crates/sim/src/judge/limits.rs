@@ -41,6 +41,7 @@ impl<'a> Limits<'a> {
 
     pub(super) fn judge(&self) -> Judgement {
         let mut last_refusal = vec![None; self.case.scenario.clients.len()];
+        let mut last_admission = 0;
         for (request, verdict) in self.case.verdicts_of(self.count) {
             let earlier = last_refusal[request.client].take();
             if verdict.is_degraded {
@@ -50,9 +51,13 @@ impl<'a> Limits<'a> {
                 self.refusal_is_just(request)?;
                 self.wait_is_enough(request, verdict)?;
                 earlier.map_or(Ok(()), |earlier| self.retry_may_fail(earlier, request))?;
-                last_refusal[request.client] = Some(request);
+                // A held denial knows nothing of a cheaper request that was admitted meanwhile.
+                let may_be_stale =
+                    self.may_be_held(request) && last_admission + LONGEST_HOLD >= request.span.from;
+                last_refusal[request.client] = (!may_be_stale).then_some(request);
             } else if is_allowed(request) && request.cost > 0 {
                 self.admission_fits(request)?;
+                last_admission = request.span.to;
             }
             self.remaining_is_true(request, verdict)?;
         }
@@ -82,11 +87,15 @@ impl<'a> Limits<'a> {
         self.policy.cost(request.cost).cast_signed()
     }
 
-    /// When the store can have made the refusal that `request` got. It may be a held one.
-    fn refused_during(&self, request: &Request) -> Span {
+    fn may_be_held(&self, request: &Request) -> bool {
         let scenario = self.case.scenario;
         let has_asked = request.span.length() > 0 && scenario.policies.len() == 1;
-        if has_asked || scenario.fleet.shards == 0 || self.policy.tolerance == 0 {
+        !has_asked && scenario.fleet.shards > 0 && self.policy.tolerance > 0
+    }
+
+    /// When the store can have made the refusal that `request` got.
+    fn refused_during(&self, request: &Request) -> Span {
+        if !self.may_be_held(request) {
             return request.span;
         }
         let hold = request.span.widened(LONGEST_HOLD, 0);

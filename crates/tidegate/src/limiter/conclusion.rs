@@ -96,7 +96,8 @@ fn decide_together(book: &Rulebook, claims: &mut [Claim], now: Timestamp) -> Out
     let (mut ops, mut members) = (SmallVec::<[Op; 4]>::new(), SmallVec::<[usize; 4]>::new());
     for (position, claim) in claims.iter().enumerate() {
         if let Some(share) = share_of(book, claim) {
-            ops.push(local_op(&claim.op, share));
+            let op = local_op(&claim.op, share);
+            ops.push(claim.store.map_or(op, |index| book.stores.get(index).in_node_time(op)));
             members.push(position);
         }
     }

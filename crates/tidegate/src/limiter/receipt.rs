@@ -161,7 +161,9 @@ impl Receipt {
                 });
             }
             (Booking::Local { share: Some(share), at, .. }, _) => {
-                book.node.local.apply(&local_op(&adjust(at), share), book.node.clock.now());
+                let op = local_op(&adjust(at), share);
+                let op = store.map_or(op, |store| store.in_node_time(op));
+                book.node.local.apply(&op, book.node.clock.now());
             }
             _ => {}
         }

@@ -33,6 +33,10 @@ const UNKNOWN: i64 = i64::MIN;
 /// Smaller changes of the offset are only the jitter of round trips, in microseconds.
 const JITTER: u64 = 2_000;
 
+/// Clocks that differ by less are taken to agree. Replies take time, and shifting by that alone
+/// could carry usage into the next window.
+const SKEW: u64 = 1_000_000;
+
 pub(super) struct Shared {
     pub(super) name: String,
     pub(super) remote: Arc<dyn Remote>,
@@ -164,12 +168,25 @@ impl Shared {
     fn remember(&self, op: &Op, mut reply: Reply, store_now: Timestamp, steady: Timestamp) {
         let now = self.clock.wall(steady);
         let ahead = difference(now, store_now);
-        // Replies take time, and shifting by that alone could carry usage into the next window.
-        if ahead.unsigned_abs() > 1_000_000 {
+        if ahead.unsigned_abs() > SKEW {
             reply.counter.at = shifted(reply.counter.at, ahead);
             reply.reset_at = shifted(reply.reset_at, ahead);
         }
         self.local.remember(op, &reply, now);
+    }
+
+    /// `op` for the fallback, which runs on the node's wall clock: a quota's periods move with it.
+    pub(super) fn in_node_time(&self, mut op: Op) -> Op {
+        if let Meter::FixedWindow(quota) = &mut op.meter
+            && quota.before > 0
+        {
+            let steady = self.clock.steady();
+            let ahead = difference(self.clock.wall(steady), self.now(steady));
+            if ahead.unsigned_abs() > SKEW {
+                quota.origin = shifted(quota.origin, ahead);
+            }
+        }
+        op
     }
 
     /// Does the work that has come due by `now`, on the steady clock.
