@@ -4,7 +4,7 @@ use tidegate::config::Config;
 use tidegate::{Clock, Limiter, Settings, Timestamp};
 
 pub fn settings(yaml: &str) -> Settings {
-    Config::parse(yaml, "fuzz.yaml").unwrap().settings
+    Settings { data_dir: None, ..Config::parse(yaml, "fuzz.yaml").unwrap().settings }
 }
 
 /// On a clock that stands still, so that an input does the same each time.
