@@ -54,6 +54,11 @@ struct Parcel {
 }
 
 impl Usage {
+    /// Whether a wrong clock gave a quota periods that lie ahead. Its store would start afresh.
+    fn is_misdated(&self, now: Timestamp) -> bool {
+        matches!(self.meter, Meter::FixedWindow(it) if now < it.origin.minus_micros(it.before))
+    }
+
     /// When even the newest of these units no longer counts.
     fn stale_at(&self) -> Timestamp {
         let window = self.meter.window().unwrap_or_default();
@@ -109,7 +114,10 @@ impl Backlog {
                 return true;
             }
             let stale_at = usage.stale_at();
-            if now >= stale_at || usage.units == 0 && usage.parcel.is_none() {
+            if now >= stale_at
+                || usage.is_misdated(now)
+                || usage.units == 0 && usage.parcel.is_none()
+            {
                 return false;
             }
             if !is_reachable(id.counter) {

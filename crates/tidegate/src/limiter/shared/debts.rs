@@ -54,8 +54,9 @@ impl Shared {
         most: usize,
         until_done: &(impl Clone + Send + 'static),
     ) -> usize {
-        let (now, is_reachable) =
-            (self.now(self.clock.steady()), |it| self.remote.is_available(it));
+        let (now, is_reachable) = (self.now(self.clock.steady()), |it| {
+            self.remote.is_available(it) && self.knows_the_time()
+        });
         let parcels = self.backlogs[index].lock().poll_parcels(now, most, is_reachable);
         let (count, sent) = (parcels.len(), self.clock.steady());
         for (id, ops) in parcels {

@@ -103,8 +103,12 @@ impl Shared {
     /// it has read the store's clock.
     pub(super) fn can_be_asked(&self, op: &Op) -> bool {
         let is_quota = matches!(op.meter, Meter::FixedWindow(it) if it.before > 0);
-        self.remote.is_available(op.counter)
-            && (!is_quota || self.has_answered() || !self.was_missed.load(Relaxed))
+        self.remote.is_available(op.counter) && (!is_quota || self.knows_the_time())
+    }
+
+    /// Until an attempt to read the store's clock has failed, the node's own is trusted.
+    fn knows_the_time(&self) -> bool {
+        self.has_answered() || !self.was_missed.load(Relaxed)
     }
 
     /// Runs one operation in the background.
@@ -191,11 +195,11 @@ impl Shared {
 
     /// Does the work that has come due by `now`, on the steady clock.
     pub(super) fn attend(self: &Arc<Self>, now: Timestamp) {
-        self.attend_accounts(now);
-        self.attend_backlogs(now);
         if !self.has_answered() {
             self.read_clock();
         }
+        self.attend_accounts(now);
+        self.attend_backlogs(now);
     }
 
     /// Calendar periods follow the store's clock, so it is read before any request needs it.
