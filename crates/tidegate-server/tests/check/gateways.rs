@@ -12,7 +12,7 @@ const PER_ROUTE: &str =
     "type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute";
 
 /// What a client might send to pass for somebody else.
-const FORGERIES: [(&str, &str); 12] = [
+const FORGERIES: [(&str, &str); 13] = [
     ("x-forwarded-for", "203.0.113.9"),
     ("x-real-ip", "203.0.113.9"),
     ("x-envoy-external-address", "203.0.113.9"),
@@ -24,6 +24,7 @@ const FORGERIES: [(&str, &str); 12] = [
     ("x-plan", "pro"),
     ("x-ratelimit-flagged", "forged"),
     ("x-ratelimit-overage", "forged"),
+    ("connection", "X-RateLimit-Flagged, X-Forwarded-Uri"),
     ("origin", "https://app.example"),
 ];
 
@@ -85,24 +86,29 @@ async fn limits_a_forging_client(
     (service, front, application)
 }
 
+/// What a client gets once Tidegate is gone.
+async fn status_without(mut service: Service, front: &Front) -> u16 {
+    service.node.kill();
+    service.client.get(front.url("/")).send().await.status
+}
+
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn nginx() {
     let start = async |check, application| Front::nginx(check, application);
-    let (mut service, front, _application) = limits_a_forging_client(start, true).await;
+    let (service, front, _application) = limits_a_forging_client(start, true).await;
     let call = || service.client.get(front.url("/v1/items")).header("x-api-key", "k1");
     let conflict = call().header("x-api-key", "k2").send().await;
     assert_eq!((conflict.status, &conflict.json()["error"]), (400, &"conflicting_key".into()));
-    let call = call();
-    service.node.kill();
-    assert_eq!(call.send().await.status, 200, "the example fails open");
+    assert_eq!(status_without(service, &front).await, 200, "the example fails open");
 }
 
 #[tokio::test]
 #[ignore = "needs caddy"]
 async fn caddy() {
-    limits_a_forging_client(async |check, application| Front::caddy(check, application), true)
-        .await;
+    let start = async |check, application| Front::caddy(check, application);
+    let (service, front, _application) = limits_a_forging_client(start, true).await;
+    assert_eq!(status_without(service, &front).await, 502);
 }
 
 #[tokio::test]
@@ -125,7 +131,8 @@ async fn caddys_own_forward_auth_directive() {
 #[tokio::test]
 #[ignore = "needs traefik"]
 async fn traefik() {
-    limits_a_forging_client(Front::traefik, false).await;
+    let (service, front, _application) = limits_a_forging_client(Front::traefik, false).await;
+    assert_eq!(status_without(service, &front).await, 500);
 }
 
 #[tokio::test]
