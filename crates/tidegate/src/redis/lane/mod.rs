@@ -32,8 +32,9 @@ use crate::store::StoreError;
 const FULL_BATCH: usize = 256;
 
 /// Calls stop waiting for the batch ahead once it has been out this long: the store is far away or
-/// stalled, and they would pay for two round trips.
-const LONGEST_HOLD: Duration = Duration::from_millis(2);
+/// stalled, and they would pay for two round trips. Any shorter, and a busy shard would get small
+/// batches from a large fleet just when it needs full ones.
+const LONGEST_HOLD: Duration = Duration::from_millis(5);
 
 /// Calls queued or in flight, past which new ones fail at once. At the default timeout that is
 /// over a million a second from one thread, in about 15 MB.
