@@ -81,6 +81,10 @@ fn interrupt(redis: &mut Redis, fault: Fault, end: Instant, flood: impl FnOnce()
 
 /// Kills the first server, and waits until the one at `replica` has taken its place.
 fn fail_over(servers: &mut [Redis], replica: usize) {
+    // A new replica can be a second behind, which would make the outcome a matter of luck.
+    let offset = |server: &Redis| server.info::<u64>("master_repl_offset");
+    let written = offset(&servers[0]);
+    wait_until("replication", || offset(&servers[replica]) >= written);
     servers[0].kill();
     wait_until("a promotion", || servers[replica].info::<String>("role") == "master");
 }
