@@ -45,16 +45,22 @@ fn provider() -> Arc<CryptoProvider> {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let chain: Vec<_> = CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect)
+    let chain: Vec<_> = CertificateDer::pem_slice_iter(&read(path)?)
+        .collect::<Result<_, _>>()
         .with_context(|| format!("cannot read the certificates in {}", path.display()))?;
     ensure!(!chain.is_empty(), "{} holds no PEM certificate", path.display());
     Ok(chain)
 }
 
 fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_file(path)
+    PrivateKeyDer::from_pem_slice(&read(path)?)
         .with_context(|| format!("cannot read an unencrypted PEM key from {}", path.display()))
+}
+
+/// Without the byte order mark that some editors add, which would hide the first section.
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
 fn mismatch(cert: &Path, key: &Path) -> String {

@@ -15,7 +15,7 @@ fn listen(proxy: &str) -> String {
 async fn clients_speak_either_version_over_tls_and_a_renewed_certificate_applies() {
     let (upstream, old, new) = (Upstream::ok(), Certificates::generate(), Certificates::generate());
     let node = Tidegate::builder(BINARY)
-        .file("tls/cert.pem", fs::read(&old.cert).unwrap())
+        .file("tls/cert.pem", format!("\u{feff}{}", fs::read_to_string(&old.cert).unwrap()))
         .file("tls/key.pem", fs::read(&old.key).unwrap())
         .start(&file(&upstream, &listen("tls: { cert: tls/cert.pem, key: tls/key.pem }")));
     let url = format!("https://{}/", node.proxy);
