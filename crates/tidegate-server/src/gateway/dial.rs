@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hyper::client::conn::http2;
+use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tidegate::config::serving::{UpstreamTls, UpstreamUrl};
@@ -13,7 +13,6 @@ use tokio::task::spawn_local;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 
-use super::http1;
 use super::upload::Upload;
 use crate::serve::http::{LocalExecutor, MAX_BUFFER_BYTES};
 use crate::serve::{Seat, Stream, tls};
@@ -49,8 +48,14 @@ impl Dialer {
         &self,
         write_timeout: Duration,
         seat: Seat,
-    ) -> anyhow::Result<http1::Connection> {
-        self.connect(b"http/1.1", write_timeout, seat).await.map(http1::Connection::new)
+    ) -> anyhow::Result<http1::SendRequest<Upload>> {
+        let stream = self.connect(b"http/1.1", write_timeout, seat).await?;
+        let mut builder = http1::Builder::new();
+        builder.writev(false).max_header_size(MAX_BUFFER_BYTES).max_buf_size(MAX_BUFFER_BYTES);
+        let (sender, connection) = builder.handshake(stream).await?;
+        // Its errors reach the request that they concern.
+        spawn_local(connection.with_upgrades());
+        Ok(sender)
     }
 
     pub(super) async fn http2(
@@ -66,8 +71,7 @@ impl Dialer {
             .initial_connection_window_size(STREAM_WINDOW * STREAMS_PER_CONNECTION as u32)
             .max_header_list_size(MAX_BUFFER_BYTES as u32)
             .max_send_buf_size(MAX_BUFFER_BYTES);
-        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
-        // Its errors reach the requests that they concern.
+        let (sender, connection) = builder.handshake(stream).await?;
         spawn_local(connection);
         Ok(sender)
     }
@@ -78,7 +82,7 @@ impl Dialer {
         protocol: &[u8],
         write_timeout: Duration,
         seat: Seat,
-    ) -> anyhow::Result<Stream> {
+    ) -> anyhow::Result<TokioIo<Stream>> {
         let socket = TcpStream::connect(&self.address).await?;
         socket.set_nodelay(true)?;
         let transport = match &self.tls {
@@ -89,6 +93,6 @@ impl Dialer {
             }
             None => Either::Left(socket),
         };
-        Ok(Stream::new(transport, write_timeout, seat))
+        Ok(TokioIo::new(Stream::new(transport, write_timeout, seat)))
     }
 }

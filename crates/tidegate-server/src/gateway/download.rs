@@ -3,42 +3,41 @@
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-use super::connection::Connection;
 use super::load::Permit;
-use super::pool::Visit;
-use crate::serve::Stall;
+use super::pool::{Connection, Visit};
+use super::upload::{Phase, Progress};
+use crate::serve::http::TimedBody;
 
 /// What a request holds of its upstream until its response ends.
 pub(super) struct Hold {
     pub(super) visit: Visit,
-    pub(super) connection: Box<Connection>,
+    pub(super) connection: Connection,
+    pub(super) upload: Option<Progress>,
 }
 
 /// An upstream's body. At its end the connection goes back to its pool; dropped early, it closes.
 pub(super) struct Download {
-    hold: Option<Hold>,
-    permit: Option<Permit>,
-    silence: Stall,
+    body: TimedBody,
+    hold: Option<(Hold, Option<Permit>)>,
 }
 
 impl Download {
-    pub(super) fn new(hold: Hold, permit: Option<Permit>, patience: Duration) -> Self {
-        let is_empty = hold.connection.wire.is_end_stream();
-        let mut download = Self { hold: Some(hold), permit, silence: Stall::new(patience) };
-        if is_empty {
+    pub(super) fn new(body: TimedBody, hold: Hold, permit: Option<Permit>) -> Self {
+        let mut download = Self { body, hold: Some((hold, permit)) };
+        if download.body.is_end_stream() {
             download.release();
         }
         download
     }
 
     fn release(&mut self) {
-        self.permit = None;
-        if let Some(Hold { visit, connection }) = self.hold.take() {
+        if let Some((Hold { visit, connection, upload }, _permit)) = self.hold.take()
+            && upload.is_none_or(|upload| upload.get().0 == Phase::Sent)
+        {
             visit.0.put_back(connection);
         }
     }
@@ -52,21 +51,18 @@ impl Body for Download {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let Self { hold: Some(hold), silence, .. } = &mut *self else { return Poll::Ready(None) };
-        let wire = &mut hold.connection.wire;
-        let poll = Pin::new(&mut *wire).poll_frame(cx);
-        let frame = ready!(silence.watch(cx, poll))?.transpose()?;
-        if frame.as_ref().is_none_or(Frame::is_trailers) || wire.is_end_stream() {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose()?;
+        if frame.as_ref().is_none_or(Frame::is_trailers) || self.body.is_end_stream() {
             self.release();
         }
         Poll::Ready(frame.map(Ok))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.hold.is_none()
+        self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.hold.as_ref().map_or(SizeHint::with_exact(0), |hold| hold.connection.wire.size_hint())
+        self.body.size_hint()
     }
 }

@@ -16,7 +16,9 @@ use tokio::time::{Instant, Sleep};
 use super::balancer::{Balancer, Tried};
 use super::download::Hold;
 use super::failure::Failure;
+use super::headers;
 use super::plan::Server;
+use super::pool::Sent;
 use super::upload::{Phase, Progress, Upload};
 
 pub(super) struct Exchange<'a> {
@@ -37,7 +39,7 @@ impl<'a> Exchange<'a> {
         &mut self,
         balancer: &Balancer,
         body: RequestBody<Incoming>,
-    ) -> Result<(Response<()>, Hold), Failure> {
+    ) -> Result<(Response<Incoming>, Hold), Failure> {
         let (mut body, upload) = Upload::new(body);
         self.upload = upload;
         let (mut tried, mut is_retry) = (Tried::default(), false);
@@ -54,28 +56,27 @@ impl<'a> Exchange<'a> {
                     outcome => outcome?,
                 },
             };
-            let outcome = {
-                let response = pin!(connection.wire.send(self.head, server, body));
-                self.wait(response, connection.timer.as_mut(), server).await?
-            };
-            let error = match outcome {
+            let request = headers::for_upstream(self.head, server, version, body)?;
+            let (response, timer) = connection.send(request);
+            let mut error = match self.wait(response, timer, server).await? {
                 Ok(response) => {
                     match response.status().as_u16() {
                         502..=504 => server.health.note_failure(response.status()),
                         _ => server.health.note_success(),
                     }
-                    return Ok((response, Hold { visit, connection }));
+                    return Ok((response, Hold { visit, connection, upload: self.upload.clone() }));
                 }
                 Err(_) if self.phase().0 == Phase::Broken => {
                     return Err(Failure::Malformed("the body broke off"));
                 }
                 Err(error) => error,
             };
+            let unsent = error.take_message().map(|request| request.into_body());
             let is_repeatable = self.head.method.is_idempotent() && self.upload.is_none();
-            match error.unsent.or_else(|| is_repeatable.then(Upload::default)) {
+            match unsent.or_else(|| is_repeatable.then(Upload::default)) {
                 Some(again) if connection.is_reused => (body, is_retry) = (again, true),
                 _ => {
-                    server.health.note_failure(error.cause);
+                    server.health.note_failure(anyhow::Error::from(error.into_error()));
                     return Err(Failure::BadAnswer);
                 }
             }
@@ -112,16 +113,17 @@ impl<'a> Exchange<'a> {
     }
 
     /// Waits until there is a response, or the side whose turn it is has been silent for too long.
-    async fn wait<T>(
+    async fn wait(
         &self,
-        mut response: Pin<&mut impl Future<Output = T>>,
+        response: impl Future<Output = Sent>,
         mut timer: Pin<&mut Sleep>,
         server: &Server,
-    ) -> Result<T, Failure> {
+    ) -> Result<Sent, Failure> {
         let Timeouts { client, response: upstream, stream, .. } = *self.timeouts;
         // The turn may pass to the other side while the timer runs.
         let next_look = client.min(upstream);
         timer.as_mut().reset(self.started + next_look);
+        let mut response = pin!(response);
         poll_fn(|cx| {
             if let Poll::Ready(sent) = response.as_mut().poll(cx) {
                 return Poll::Ready(Ok(sent));

@@ -5,14 +5,12 @@
 
 mod access_log;
 mod balancer;
-mod connection;
 mod dial;
 mod download;
 mod exchange;
 mod failure;
 mod headers;
 mod health;
-mod http1;
 mod load;
 mod plan;
 mod pool;

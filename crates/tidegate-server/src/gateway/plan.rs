@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use http::HeaderValue;
 use tidegate::config::Config;
 use tidegate::config::serving::{self, HostHeader, PriorityRule, Protocol, Serving, UpstreamUrl};
 use tidegate::http::HttpRequest;
@@ -32,8 +31,6 @@ pub(super) struct Upstream {
 
 pub(super) struct Server {
     pub(super) url: UpstreamUrl,
-    /// The URL's host and port, as a `Host` header.
-    pub(super) authority: HeaderValue,
     pub(super) protocol: Protocol,
     pub(super) host: HostHeader,
     pub(super) dialer: Dialer,
@@ -104,7 +101,6 @@ impl Upstream {
             let usual_host = if url.is_tls() { HostHeader::Upstream } else { HostHeader::Client };
             anyhow::Ok(Arc::new(Server {
                 url: url.clone(),
-                authority: url.authority().as_str().try_into()?,
                 protocol: settings.protocol,
                 host: settings.host.unwrap_or(usual_host),
                 dialer: Dialer::new(url, &settings.tls).context(format!("upstream {url}"))?,

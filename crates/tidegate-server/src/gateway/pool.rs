@@ -1,32 +1,57 @@
 //! One thread's connections to one upstream server.
 
 use std::cell::{Cell, RefCell};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::Version;
+use futures_util::future::Either;
+use http::{Request, Response, Version};
+use hyper::body::Incoming;
+use hyper::client::conn::{TrySendError, http1, http2};
 use tidegate::config::serving::Timeouts;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Sleep, sleep, timeout};
 
-use super::connection::{Connection, Shared, Wire};
 use super::dial::STREAMS_PER_CONNECTION;
 use super::failure::Failure;
 use super::plan::Server;
+use super::upload::Upload;
 use crate::serve::{Census, Seat};
 
 /// Idleness is counted in sweeps, which spares each request a look at the clock.
 pub(super) const SWEEPS_PER_LIFETIME: u32 = 4;
+
+pub(super) type Sent = Result<Response<Incoming>, TrySendError<Request<Upload>>>;
 
 pub(super) struct Pool {
     pub(super) server: Arc<Server>,
     timeouts: Timeouts,
     census: Arc<Census>,
     /// The last is the warmest. Taking it lets the others expire when traffic falls.
-    idle: RefCell<Vec<(Box<Connection>, u32)>>,
+    idle: RefCell<Vec<(Connection, u32)>>,
     shared: RefCell<Vec<Rc<Shared>>>,
     /// Requests that arrive together wait for one HTTP/2 connection, and do not open one each.
     dialing: tokio::sync::Mutex<()>,
+}
+
+/// An HTTP/2 connection. Each reference beside the pool's is a stream.
+struct Shared {
+    sender: RefCell<http2::SendRequest<Upload>>,
+    idle_sweeps: Cell<u32>,
+}
+
+enum Sender {
+    Http1(http1::SendRequest<Upload>),
+    Http2(Rc<Shared>),
+}
+
+/// An HTTP/1.1 connection, or a stream's place on an HTTP/2 one.
+pub(super) struct Connection {
+    sender: Sender,
+    /// For the wait for a response. Moving a timer's deadline costs far less than a new timer.
+    timer: Pin<Box<Sleep>>,
+    pub(super) is_reused: bool,
 }
 
 /// Counts a request as in flight on a server, from before it has a connection.
@@ -44,30 +69,28 @@ impl Pool {
     }
 
     /// An open connection that can take a request now.
-    pub(super) fn reuse(&self, version: Version) -> Option<Box<Connection>> {
+    pub(super) fn reuse(&self, version: Version) -> Option<Connection> {
         if version == Version::HTTP_2 {
-            return self.join_shared().map(|wire| self.connection(wire, true));
+            return self.join_shared().map(|shared| self.connection(Sender::Http2(shared), true));
         }
         let mut idle = self.idle.borrow_mut();
-        std::iter::from_fn(|| idle.pop()).find_map(|(mut connection, _)| {
-            let Wire::Http1(wire) = &mut connection.wire else { return None };
-            wire.is_quiet().then_some(connection)
-        })
+        let (connection, _) = std::iter::from_fn(|| idle.pop()).find(|(it, _)| it.is_ready())?;
+        Some(connection)
     }
 
-    /// Keeps a connection, if it can take another request.
-    pub(super) fn put_back(&self, mut connection: Box<Connection>) {
-        if matches!(&connection.wire, Wire::Http1(wire) if wire.is_reusable()) {
+    /// Keeps a connection whose exchange is complete.
+    pub(super) fn put_back(&self, mut connection: Connection) {
+        if let Sender::Http1(_) = connection.sender {
             connection.is_reused = true;
             self.idle.borrow_mut().push((connection, 0));
         }
     }
 
-    pub(super) async fn connect(&self, version: Version) -> Result<Box<Connection>, Failure> {
+    pub(super) async fn connect(&self, version: Version) -> Result<Connection, Failure> {
         let seat = self.census.upstream_seat().ok_or(Failure::Overloaded)?;
         let outcome = timeout(self.timeouts.connect, self.dial(version, seat)).await;
         match outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("connecting took too long"))) {
-            Ok(wire) => Ok(self.connection(wire, false)),
+            Ok(sender) => Ok(self.connection(sender, false)),
             Err(error) => {
                 self.server.health.note_unreachable(error);
                 Err(Failure::Unreachable)
@@ -88,32 +111,52 @@ impl Pool {
         });
     }
 
-    async fn dial(&self, version: Version, seat: Seat) -> anyhow::Result<Wire> {
+    async fn dial(&self, version: Version, seat: Seat) -> anyhow::Result<Sender> {
         let (dialer, patience) = (&self.server.dialer, self.timeouts.response);
         if version != Version::HTTP_2 {
-            return dialer.http1(patience, seat).await.map(Wire::Http1);
+            return dialer.http1(patience, seat).await.map(Sender::Http1);
         }
         let _turn = self.dialing.lock().await;
-        if let Some(wire) = self.join_shared() {
-            return Ok(wire);
+        if let Some(shared) = self.join_shared() {
+            return Ok(Sender::Http2(shared));
         }
         let sender = dialer.http2(patience, seat).await?.into();
         let shared = Rc::new(Shared { sender, idle_sweeps: Cell::new(0) });
         self.shared.borrow_mut().push(shared.clone());
-        Ok(Wire::Http2(shared, None))
+        Ok(Sender::Http2(shared))
     }
 
-    fn join_shared(&self) -> Option<Wire> {
+    fn join_shared(&self) -> Option<Rc<Shared>> {
         let mut all = self.shared.borrow_mut();
         all.retain(|shared| !shared.sender.borrow().is_closed());
         let shared =
             all.iter().find(|shared| Rc::strong_count(shared) <= STREAMS_PER_CONNECTION)?;
         shared.idle_sweeps.set(0);
-        Some(Wire::Http2(shared.clone(), None))
+        Some(shared.clone())
     }
 
-    fn connection(&self, wire: Wire, is_reused: bool) -> Box<Connection> {
-        Box::new(Connection { wire, timer: Box::pin(sleep(self.timeouts.response)), is_reused })
+    fn connection(&self, sender: Sender, is_reused: bool) -> Connection {
+        Connection { sender, timer: Box::pin(sleep(self.timeouts.response)), is_reused }
+    }
+}
+
+impl Connection {
+    /// Sends a request, and lends out the timer to wait for its response with.
+    pub(super) fn send(
+        &mut self,
+        request: Request<Upload>,
+    ) -> (impl Future<Output = Sent> + use<>, Pin<&mut Sleep>) {
+        let response = match &mut self.sender {
+            Sender::Http1(sender) => Either::Left(sender.try_send_request(request)),
+            Sender::Http2(shared) => {
+                Either::Right(shared.sender.borrow_mut().try_send_request(request))
+            }
+        };
+        (response, self.timer.as_mut())
+    }
+
+    fn is_ready(&self) -> bool {
+        matches!(&self.sender, Sender::Http1(sender) if sender.is_ready())
     }
 }
 

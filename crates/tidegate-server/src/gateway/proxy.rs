@@ -25,6 +25,7 @@ use super::headers::{self, Peer};
 use super::pool::Pool;
 use super::{Gateway, Plan, tunnel};
 use crate::serve::Node;
+use crate::serve::http::TimedBody;
 
 type Answer = Response<ResponseBody<Download>>;
 
@@ -156,15 +157,15 @@ impl Proxy {
             if let Some(ticket) = &mut ticket {
                 report_head(ticket, response.status(), response.headers());
             }
-            let tunnel = tunnel::run(client, hold.connection.wire, timeouts.stream);
+            let tunnel = tunnel::run(client, hyper::upgrade::on(&mut response), timeouts.stream);
             let entry = Entry::with_status(entry.take(), StatusCode::SWITCHING_PROTOCOLS);
             tokio::task::spawn_local(async move {
                 let _until_it_closes = (ticket, entry);
                 tunnel.await;
             });
-            return Ok(response.map(|()| ResponseBody::default()));
+            return Ok(response.map(|_| ResponseBody::default()));
         }
-        let download = |()| Download::new(hold, permit, timeouts.stream);
+        let download = |body| Download::new(TimedBody::new(body, timeouts.stream), hold, permit);
         Ok(on_response(ticket, response.map(download)).await.map(ResponseBody::from))
     }
 

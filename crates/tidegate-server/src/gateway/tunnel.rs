@@ -7,14 +7,14 @@ use std::task::Poll;
 use std::time::Duration;
 
 use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::time::{Instant, sleep};
 
-use super::connection::Wire;
-use crate::serve;
+use crate::serve::{self, Stream};
 
 /// Runs until both sides have closed, either fails, or nothing has passed for `patience`.
-pub(super) async fn run(client: OnUpgrade, upstream: Wire, patience: Duration) {
+pub(super) async fn run(client: OnUpgrade, upstream: OnUpgrade, patience: Duration) {
     let (mut splice, mut timer) = (pin!(splice(client, upstream)), pin!(sleep(patience)));
     let outcome = poll_fn(|cx| {
         if timer.as_mut().poll(cx).is_ready() {
@@ -29,12 +29,13 @@ pub(super) async fn run(client: OnUpgrade, upstream: Wire, patience: Duration) {
     }
 }
 
-async fn splice(client: OnUpgrade, upstream: Wire) -> io::Result<()> {
+async fn splice(client: OnUpgrade, upstream: OnUpgrade) -> io::Result<()> {
     let gone = || io::Error::from(io::ErrorKind::ConnectionAborted);
     let (mut client, from_client) = serve::http::upgraded(client).await.ok_or_else(gone)?;
-    let Wire::Http1(upstream) = upstream else { return Err(gone()) };
-    let (mut upstream, from_upstream) = upstream.into_tunnel();
-    for (to, early) in [(&mut upstream, from_client), (&mut client, from_upstream)] {
+    let upstream = upstream.await.map_err(io::Error::other)?;
+    let parts = upstream.downcast::<TokioIo<Stream>>().map_err(|_| gone())?;
+    let mut upstream = parts.io.into_inner();
+    for (to, early) in [(&mut upstream, from_client), (&mut client, parts.read_buf)] {
         to.write_all(&early).await?;
         to.flush().await?;
     }

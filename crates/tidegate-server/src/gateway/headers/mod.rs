@@ -3,9 +3,13 @@
 mod forwarded;
 mod hop;
 
-use http::header::{COOKIE, EXPECT, HOST, TE};
+use http::header::{COOKIE, EXPECT, HOST, TE, TRANSFER_ENCODING};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Version};
+use http::uri::{PathAndQuery, Scheme};
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, Version,
+};
+use http_body::Body;
 use hyper::upgrade::OnUpgrade;
 use tidegate::config::serving::HostHeader;
 use tidegate::rules::RuleOptions;
@@ -51,24 +55,35 @@ pub(super) fn accept(
     Ok(None)
 }
 
-/// Gives `write` the headers that `server` gets.
-pub(super) fn for_each_outgoing(
+/// The request for `server`. `head` stays whole, for a retry or an error.
+pub(super) fn for_upstream<B: Body>(
     head: &Parts,
     server: &Server,
-    mut write: impl FnMut(&HeaderName, &HeaderValue),
-) {
-    let keeps_host = server.host == HostHeader::Client
-        && (head.version != Version::HTTP_10 || head.headers.contains_key(HOST));
-    if !keeps_host {
-        write(&HOST, &server.authority);
-    }
-    for (name, value) in &head.headers {
-        if keeps_host || name != HOST {
-            write(name, value);
-        } else if !head.headers.contains_key(&forwarded::HOST) {
-            write(&forwarded::HOST, value);
+    version: Version,
+    body: B,
+) -> Result<Request<B>, Failure> {
+    let mut headers = head.headers.clone();
+    if server.host == HostHeader::Upstream || !headers.contains_key(HOST) {
+        let own = server.url.authority().as_str().try_into().map_err(|_| BAD_HOST)?;
+        if let Some(original) = headers.insert(HOST, own) {
+            headers.entry(&forwarded::HOST).or_insert(original);
         }
     }
+    let mut uri = http::uri::Parts::default();
+    uri.path_and_query = head.uri.path_and_query().map(with_path);
+    if version == Version::HTTP_2 {
+        uri.scheme = Some(if server.url.is_tls() { Scheme::HTTPS } else { Scheme::HTTP });
+        uri.authority = headers.remove(HOST).and_then(|host| host.as_bytes().try_into().ok());
+    } else if body.size_hint().exact().is_none() {
+        // Without this, hyper would take it that a GET has no body.
+        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+    let mut request = Request::new(body);
+    *request.method_mut() = head.method.clone();
+    *request.uri_mut() = Uri::from_parts(uri).map_err(|_| BAD_HOST)?;
+    *request.version_mut() = version;
+    *request.headers_mut() = headers;
+    Ok(request)
 }
 
 /// Readies an upstream's response for the client. A 101 passes only if both want a WebSocket.
@@ -96,6 +111,12 @@ fn settle_host(head: &mut Parts) -> Result<(), Failure> {
         (Some(_), Some(_)) => false,
     };
     if is_valid { Ok(()) } else { Err(BAD_HOST) }
+}
+
+/// An absolute URL may have a query and no path.
+fn with_path(target: &PathAndQuery) -> PathAndQuery {
+    let rooted = target.as_str().starts_with('?').then(|| target.to_string().try_into().ok());
+    rooted.flatten().unwrap_or_else(|| target.clone())
 }
 
 /// Leaves out what could make a parser see a user name, a path or a second host.
