@@ -161,10 +161,13 @@ fn features(bench: &Bench, store: Store) -> Result<Vec<Finding>> {
 
 fn connections(bench: &Bench) -> Result<Vec<Finding>> {
     let named = |name| bench.tidegate(Gateway, Embedded).named(name);
+    // All come from one address, whose default share depends on the limit on open files.
+    let crowded =
+        Tidegate { more: "connections: { per_address: 6000 }\n".into(), ..named("5,000") };
     bench
         .vary(named("64"), usual_traffic())
         .with_traffic(named("1"), Traffic { in_flight: 1, ..usual_traffic() })
-        .with_traffic(named("5,000"), Traffic { in_flight: 5000, ..usual_traffic() })
+        .with_traffic(crowded, Traffic { in_flight: 5000, ..usual_traffic() })
         .with(Tidegate { tls: true, ..named("64, TLS") })
         .with(Tidegate { workers: 2, ..named("64, two workers") })
         .run()
