@@ -63,7 +63,7 @@ fn on_marker(text: &str, lifetime: u64, action: fn(u64) -> Action) -> Op {
 
 impl Ticket {
     /// The ticket as text for [`Limiter::unseal`]. Its slots stay taken until then, or until
-    /// [`Settings::ticket_lifetime`](crate::Settings::ticket_lifetime) has passed.
+    /// the settings' `ticket_lifetime` has passed.
     pub async fn seal(mut self) -> String {
         let book = Arc::clone(&self.0.book);
         let (node, lifetime) = (&book.node, book.settings.ticket_lifetime());
