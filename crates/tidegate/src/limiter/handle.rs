@@ -29,7 +29,7 @@ use crate::{Decision, Ruling};
 pub struct RuleHandle {
     limiter: Limiter,
     name: Box<str>,
-    shortcuts: ThreadLocal<RefCell<Shortcut>>,
+    bookmarks: ThreadLocal<RefCell<Bookmark>>,
 }
 
 /// The short form of a [`Decision`].
@@ -51,7 +51,7 @@ pub enum Gist {
 }
 
 /// One thread's own reference to the rules, so that a check writes to nothing but its counter.
-struct Shortcut {
+struct Bookmark {
     book: Arc<Rulebook>,
     /// The rule's position, if it is a bare rate on the embedded store.
     plain: Option<usize>,
@@ -65,7 +65,7 @@ impl Limiter {
     /// There is none.
     pub fn rule(&self, name: &str) -> Result<RuleHandle, UnknownRule> {
         self.plan().position(name)?;
-        Ok(RuleHandle { limiter: self.clone(), name: name.into(), shortcuts: ThreadLocal::new() })
+        Ok(RuleHandle { limiter: self.clone(), name: name.into(), bookmarks: ThreadLocal::new() })
     }
 }
 
@@ -79,18 +79,18 @@ impl RuleHandle {
     #[inline]
     pub fn check_now(&self, client: impl AsRef<[u8]>, cost: u64) -> Result<Gist, Box<Check>> {
         let client = client.as_ref();
-        let mut shortcut = self.shortcuts.get_or(|| self.shortcut().into()).borrow_mut();
-        if shortcut.book.is_retired.load(Relaxed) {
-            *shortcut = self.shortcut();
+        let mut bookmark = self.bookmarks.get_or(|| self.bookmark().into()).borrow_mut();
+        if bookmark.book.is_retired.load(Relaxed) {
+            *bookmark = self.bookmark();
         }
-        shortcut.take(client, cost).map_or_else(|| self.check_in_full(client, cost), Ok)
+        bookmark.take(client, cost).map_or_else(|| self.check_in_full(client, cost), Ok)
     }
 
     #[cold]
-    fn shortcut(&self) -> Shortcut {
+    fn bookmark(&self) -> Bookmark {
         let book = self.limiter.0.book.load_full();
         let plain = book.rules.position(&self.name).filter(|&at| book.plain_meters[at].is_some());
-        Shortcut { book, plain }
+        Bookmark { book, plain }
     }
 
     #[inline(never)]
@@ -106,7 +106,7 @@ impl RuleHandle {
     }
 }
 
-impl Shortcut {
+impl Bookmark {
     #[inline]
     fn take(&self, client: &[u8], cost: u64) -> Option<Gist> {
         let (book, node) = (&*self.book, &*self.book.node);
