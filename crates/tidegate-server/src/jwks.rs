@@ -4,22 +4,13 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bytes::Bytes;
-use http::header::{ACCEPT, HOST, USER_AGENT};
-use http::{Request, Uri};
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
-use tidegate::config::serving::UpstreamTls;
+use http::Request;
+use http::header::{ACCEPT, USER_AGENT};
+use http_body_util::{BodyExt, Full, Limited};
 use tidegate::jwt::{Key, KeySource, Verifier};
 use tidegate::settings::Settings;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tokio_rustls::TlsConnector;
-
-use crate::serve::tls;
 
 /// How long a start or a reload waits for the keys. An issuer that is down must not stop it.
 const FIRST_FETCH: Duration = Duration::from_secs(2);
@@ -70,37 +61,14 @@ async fn keep_fresh(verifier: Weak<Verifier>, source: KeySource, first: oneshot:
     }
 }
 
+/// A redirect is a failure: keys come only from the URL that the operator named.
 async fn fetch(source: &KeySource) -> Result<Vec<Key>> {
-    let url: Uri = source.url.parse()?;
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_secure = url.scheme_str() == Some("https");
-    let port = url.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
-    let stream = TcpStream::connect((host, port)).await?;
-    let document = if is_secure {
-        let config =
-            tls::client_config(&UpstreamTls { ca: source.ca.clone(), ..Default::default() });
-        let name = ServerName::try_from(host.to_owned())?;
-        get(&url, TlsConnector::from(Arc::new(config?)).connect(name, stream).await?).await?
-    } else {
-        get(&url, stream).await?
-    };
-    Ok(Key::from_jwks(&document)?)
-}
-
-/// Follows no redirect: keys come only from the URL that the operator named.
-async fn get(url: &Uri, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<Bytes> {
-    let request = Request::get(url.path_and_query().map_or("/", |target| target.as_str()))
-        .header(HOST, url.authority().map_or("", |authority| authority.as_str()))
+    let request = Request::get(&source.url)
         .header(ACCEPT, "application/json")
         .header(USER_AGENT, "tidegate")
-        .body(Empty::<Bytes>::new())?;
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    let exchange = async move {
-        let response = sender.send_request(request).await?;
-        ensure!(response.status().is_success(), "the answer was {}", response.status());
-        let body = Limited::new(response.into_body(), MAX_DOCUMENT).collect().await;
-        Ok(body.map_err(|error| anyhow!(error))?.to_bytes())
-    };
-    tokio::join!(exchange, connection).0
+        .body(Full::default())?;
+    let response = crate::fetch::send(request, source.ca.clone())?.await?;
+    ensure!(response.status().is_success(), "the answer was {}", response.status());
+    let body = Limited::new(response.into_body(), MAX_DOCUMENT).collect().await;
+    Ok(Key::from_jwks(&body.map_err(|error| anyhow!(error))?.to_bytes())?)
 }

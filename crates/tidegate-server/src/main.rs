@@ -5,6 +5,7 @@ mod check;
 mod cli;
 mod dashboard;
 mod envoy;
+mod fetch;
 mod gateway;
 mod jwks;
 mod metrics;

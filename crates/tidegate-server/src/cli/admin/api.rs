@@ -10,15 +10,11 @@ use http::header::AUTHORIZATION;
 use http::{Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::TokioExecutor;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tidegate::config::serving::UpstreamTls;
 
-use crate::serve::tls::client_config;
+use crate::fetch;
 
 /// A node answers at once, unless it has a large import to check and store.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -118,20 +114,11 @@ impl Api {
         let scheme = if admin.contains("://") { "" } else { "http://" };
         let uri: Uri = format!("{scheme}{admin}{target}").parse().context("`--admin` is no URL")?;
         let patience = PATIENCE + PATIENCE_PER_MEGABYTE * (body.len() >> 20) as u32;
-        let is_tls = uri.scheme_str() == Some("https");
         let mut request = Request::builder().method(method).uri(uri);
         if let Some(token) = &self.token {
             request = request.header(AUTHORIZATION, format!("Bearer {token}"));
         }
-        let (request, client) =
-            (request.body(Full::new(body))?, Client::builder(TokioExecutor::new()));
-        let response = if is_tls {
-            let tls = client_config(&UpstreamTls { ca: self.ca.clone(), ..Default::default() })?;
-            let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
-            client.build(connector.enable_http1().build()).request(request)
-        } else {
-            client.build_http().request(request)
-        };
+        let response = fetch::send(request.body(Full::new(body))?, self.ca.clone())?;
         let response = tokio::time::timeout(patience, response)
             .await
             .map_err(|_| anyhow!("{admin} gave no answer in {} s", patience.as_secs()))?
