@@ -24,8 +24,9 @@ enum Command {
     Serve(serve::Command),
     #[command(flatten)]
     File(file::Command),
-    #[command(flatten)]
-    Replay(replay::Command),
+    /// Run access logs through the rules, and say who would have been refused
+    #[command(after_help = replay::EXAMPLES)]
+    Replay(replay::Replay),
     #[command(flatten)]
     Admin(admin::Command),
     /// Print a completion script for a shell
@@ -37,7 +38,7 @@ pub(crate) fn run() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(command) => command.run(),
         Command::File(command) => command.run(),
-        Command::Replay(command) => command.run(),
+        Command::Replay(replay) => replay.run().map(|()| ExitCode::SUCCESS),
         Command::Admin(command) => command.run(),
         Command::Completions { shell } => print_completions(shell),
     };

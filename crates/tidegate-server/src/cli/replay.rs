@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -11,18 +10,11 @@ use jiff::tz::TimeZone;
 use tidegate::config::Config;
 use tidegate_replay::{DEFAULT_REORDER, Log, Mapping, Options};
 
-const EXAMPLES: &str = "Examples:
+pub(super) const EXAMPLES: &str = "Examples:
   tidegate replay --config tidegate.yaml access.log access.log.*.gz
   tidegate replay --config tidegate.yaml --suggest --html report.html access.log
   tidegate replay --config tidegate.yaml --against stricter.yaml access.log
   tidegate replay --config llm.yaml --field tokens=prompt+completion --json trace.csv";
-
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Run access logs through the rules, and say who would have been refused
-    #[command(after_help = EXAMPLES)]
-    Replay(Replay),
-}
 
 #[derive(clap::Args)]
 pub(crate) struct Replay {
@@ -61,15 +53,8 @@ pub(crate) struct Replay {
     full_keys: bool,
 }
 
-impl Command {
-    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let Self::Replay(command) = self;
-        command.run().map(|()| ExitCode::SUCCESS)
-    }
-}
-
 impl Replay {
-    fn run(self) -> anyhow::Result<()> {
+    pub(super) fn run(self) -> anyhow::Result<()> {
         self.refuse_to_overwrite_input()?;
         let settings = Config::load(&self.config)?.settings;
         let progress = progress_bar(&self.logs)?;
