@@ -10,6 +10,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+const DEFAULT_FILE: &str = "tidegate.yaml";
+
 const EXAMPLES: &str = "Examples:
   tidegate demo
   tidegate serve --upstream http://127.0.0.1:3000 --limit 100/minute
@@ -46,6 +48,14 @@ pub(crate) fn run() -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// A reader that has seen enough, as `head` has, is no failure.
+fn write_out(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
 }
 
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {

@@ -1,7 +1,7 @@
 //! The `replay` command.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -9,6 +9,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 use tidegate::config::Config;
 use tidegate_replay::{DEFAULT_REORDER, Log, Mapping, Options};
+
+use super::{DEFAULT_FILE, write_out};
 
 pub(super) const EXAMPLES: &str = "Examples:
   tidegate replay --config tidegate.yaml access.log access.log.*.gz
@@ -19,7 +21,7 @@ pub(super) const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 pub(crate) struct Replay {
     /// The rules. Its store and data folder are not touched
-    #[arg(long, short, value_name = "FILE", default_value = "tidegate.yaml")]
+    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_FILE)]
     config: PathBuf,
     /// Combined, JSON lines or CSV, plain or gzipped, in any order; `-` or none for standard input
     #[arg(value_name = "LOG")]
@@ -77,15 +79,12 @@ impl Replay {
         } else {
             report.to_string()
         };
-        let printed = io::stdout().write_all(text.as_bytes());
+        let printed = write_out(text);
         if let Some(path) = &self.html {
             fs::write(path, report.html().to_string())
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        match printed {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
+        printed
     }
 
     /// `--html access.log access.log.1` is an easy slip, and would destroy a log.

@@ -1,6 +1,6 @@
 //! Calls a node's admin listener.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::cli::write_out;
 use crate::fetch;
 
 /// A node answers at once, unless it has a large import to check and store.
@@ -96,7 +97,7 @@ impl Api {
             serde_json::from_slice(json).map(words)
         };
         let text = text.with_context(|| format!("{} is not an admin listener", self.admin))?;
-        print(format!("{}\n", text.trim_end()).as_bytes())
+        write_out(format!("{}\n", text.trim_end()))
     }
 
     /// Prints the answer as it arrives.
@@ -104,7 +105,7 @@ impl Api {
         let mut body = self.send(call).await?;
         while let Some(frame) = body.frame().await {
             let frame = frame.context("the answer was cut short")?;
-            print(&frame.into_data().unwrap_or_default())?;
+            write_out(frame.into_data().unwrap_or_default())?;
         }
         Ok(())
     }
@@ -136,13 +137,5 @@ impl Api {
             Some(message) => bail!("{message}"),
             None => bail!("{admin} answered {status}"),
         }
-    }
-}
-
-/// A reader that has seen enough, as `head` has, is no failure.
-fn print(text: &[u8]) -> Result<()> {
-    match io::stdout().write_all(text) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
     }
 }

@@ -5,12 +5,11 @@ mod init;
 mod validate;
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use tidegate::config::Config;
 
-const DEFAULT_FILE: &str = "tidegate.yaml";
+use super::{DEFAULT_FILE, write_out};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -45,8 +44,5 @@ impl Command {
 
 /// Like `println!`, but a reader such as `head` may leave early.
 fn print(text: impl Display) -> anyhow::Result<ExitCode> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    write_out(format!("{text}\n")).map(|()| ExitCode::SUCCESS)
 }
