@@ -133,14 +133,8 @@ fn with_count(allowance: Allowance, count: u64) -> Allowance {
 }
 
 fn cost_of(rule: usize, request: &LoggedRequest, engine: &Engine) -> u64 {
-    let mut cost = 0;
-    let matched =
-        View::new(request, engine.rules(), &()).for_each_match(engine.digester(), |found| {
-            if found.rule == rule {
-                cost = found.cost;
-            }
-        });
-    matched.map_or(0, |()| cost)
+    let matched = View::new(request, engine.rules(), &()).apply(rule, engine.digester());
+    matched.ok().flatten().map_or(0, |matched| matched.cost)
 }
 
 /// What the request has cost once its response is known.

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use proptest::prelude::*;
-use tidegate::Digester;
 use tidegate::rules::Attributes;
+use tidegate::{Digester, Limiter, Settings};
 
-use crate::support::{Rules, Sent, get, post, request};
+use crate::support::{Rules, Sent, config, get, post, request};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -89,7 +89,9 @@ fn a_key_sent_twice_with_different_values_is_refused() {
         ("body.k", post(FORM, r#"{"k":"a","x":"&k=b&"}"#)),
     ] {
         assert_eq!(Rules::one(&format!("key: {key}")).status(&twice), 400, "{twice:?}");
-        assert_eq!(Rules::one(&format!("key: {key}, shadow: true")).status(&twice), 200);
+        let shadow = format!("rules: [{{ name: r, limit: 1/m, key: {key}, shadow: true }}]");
+        let limiter = Limiter::new(Settings::with_rules(config(&shadow).settings.rules)).unwrap();
+        assert!(limiter.check(&twice).now().unwrap().is_allowed(), "{twice:?}");
     }
     assert_all_are("key: header.k", "a", [get("/").with("k", "a").with("k", " a")]);
 }

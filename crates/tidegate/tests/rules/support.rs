@@ -34,10 +34,8 @@ impl Rules {
     }
 
     pub(crate) fn apply(&self, request: &impl Request) -> Result<Vec<Match>, Invalid> {
-        let mut found = Vec::new();
-        View::new(request, &self.0, &())
-            .for_each_match(&Digester::stable(b""), |matched| found.push(matched))?;
-        Ok(found)
+        let (view, digester) = (View::new(request, &self.0, &()), Digester::stable(b""));
+        view.candidates().filter_map(|rule| view.apply(rule, &digester).transpose()).collect()
     }
 
     #[track_caller]

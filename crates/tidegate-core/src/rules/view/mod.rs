@@ -104,28 +104,6 @@ impl<'a, R: Request, L: Lookup> View<'a, R, L> {
         }
     }
 
-    /// Calls `found` for each rule that covers the request, in order.
-    ///
-    /// A shadow rule never fails a request: where it cannot count one, it is skipped.
-    #[inline]
-    pub fn for_each_match(
-        &self,
-        digester: &Digester,
-        mut found: impl FnMut(Match),
-    ) -> Result<(), Invalid> {
-        for rule in self.candidates() {
-            match self.apply(rule, digester) {
-                Ok(None) => {}
-                Ok(Some(matched)) => found(matched),
-                Err(_) if self.set.rules()[rule].shadow => {
-                    found(Match { rule, client: None, cost: 0 })
-                }
-                Err(invalid) => return Err(invalid),
-            }
-        }
-        Ok(())
-    }
-
     /// The positions of the rules that are worth [applying](Self::apply), in order.
     #[inline]
     pub fn candidates(&self) -> impl Iterator<Item = usize> + use<R, L> {
