@@ -26,7 +26,7 @@ pub struct ActiveBan {
 impl Control {
     /// Whether any client may be banned.
     #[inline]
-    pub fn has_bans(&self) -> bool {
+    pub(crate) fn has_bans(&self) -> bool {
         self.replica.table.values(Kind::Ban) > 0
     }
 
@@ -38,14 +38,14 @@ impl Control {
 
     /// When the client's ban ends, if it has one.
     #[inline]
-    pub fn banned_until(&self, client: ClientId, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn banned_until(&self, client: ClientId, now: Timestamp) -> Option<Timestamp> {
         let (table, time) = (&self.replica.table, &self.replica.time);
         let key = Key::new(Kind::Ban, client);
         table.read(key, time.of_local(now), |body| Some(time.to_local(body.ends)))
     }
 
     /// Bans a client that `rule` has refused too often: here at once, and elsewhere within a second.
-    pub fn ban_soon(&self, client: Client, until: Timestamp, rule: &str) {
+    pub(crate) fn ban_soon(&self, client: Client, until: Timestamp, rule: &str) {
         let (replica, key) = (&self.replica, Key::new(Kind::Ban, client.id));
         replica.sweep();
         let (now, ends) = (replica.now(), replica.time.of_local(until));

@@ -5,10 +5,10 @@ use tidegate_core::Timestamp;
 use tokio::sync::watch;
 
 /// A store's answer, or the reason that there is none.
-pub type LogResult<'a, T> = BoxFuture<'a, Result<T, String>>;
+pub(crate) type LogResult<'a, T> = BoxFuture<'a, Result<T, String>>;
 
 /// A store that holds the control log: the latest entry for each key, in order of arrival.
-pub trait LogStore: Send + Sync + 'static {
+pub(crate) trait LogStore: Send + Sync + 'static {
     /// Atomically reads what came after the cursor, then merges in the writes.
     fn exchange<'a>(&'a self, request: &'a Exchange<'a>) -> LogResult<'a, Exchanged>;
 
@@ -24,7 +24,7 @@ pub trait LogStore: Send + Sync + 'static {
 
 /// How far a node has read a log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Cursor {
+pub(crate) struct Cursor {
     /// The mark of the last write that the store had taken, or empty. A store that no longer
     /// knows it has lost entries: it came back empty, or failed over to a replica that was behind.
     pub mark: String,
@@ -34,7 +34,7 @@ pub struct Cursor {
 
 /// One call on the log.
 #[derive(Clone, Copy, Debug)]
-pub struct Exchange<'a> {
+pub(crate) struct Exchange<'a> {
     /// Where to read from.
     pub cursor: &'a Cursor,
     /// The most entries to read.
@@ -47,7 +47,7 @@ pub struct Exchange<'a> {
 
 /// The result of an [`Exchange`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Exchanged {
+pub(crate) enum Exchanged {
     /// The store does not know the cursor's mark, and did nothing.
     Lost,
     /// The store read a page.

@@ -15,6 +15,7 @@ mod error;
 #[cfg_attr(not(feature = "data-dir"), path = "no_folder.rs")]
 mod folder;
 mod link;
+#[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis holds a log"))]
 mod log;
 mod outbox;
 mod publish;
@@ -40,7 +41,7 @@ use tokio::time::{MissedTickBehavior, timeout};
 pub use self::bans::ActiveBan;
 pub use self::error::{ControlError, DataDirProblem};
 use self::link::Link;
-pub use self::log::{Cursor, Exchange, Exchanged, LogResult, LogStore};
+pub(crate) use self::log::LogStore;
 pub use self::records::{NewRecord, StoredRecord};
 use self::replica::{Loading, Replica};
 use self::saver::Saver;

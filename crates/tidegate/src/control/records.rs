@@ -89,7 +89,7 @@ fn record_in(body: &Body) -> Option<Arc<ClientRecord>> {
 impl Control {
     /// Whether any client may have a record.
     #[inline]
-    pub fn has_records(&self) -> bool {
+    pub(crate) fn has_records(&self) -> bool {
         self.replica.table.values(Kind::Lasting) + self.replica.table.values(Kind::Temporary) > 0
     }
 

@@ -85,7 +85,7 @@ impl Hash for Pair {
 impl Insight {
     /// Counts a verdict. Under load it takes a sample, so most calls touch no shared memory.
     #[inline]
-    pub fn observe(&self, verdict: &Verdict, now: Timestamp) {
+    pub(crate) fn observe(&self, verdict: &Verdict, now: Timestamp) {
         match verdict.ruling {
             Ruling::Skipped => return,
             Ruling::Over { .. } if verdict.shadow => {

@@ -89,7 +89,7 @@ impl Verifier {
     }
 
     /// Takes over the fetched keys of the verifier that this one replaces, if their URL is the same.
-    pub fn inherit(&self, previous: &Self) {
+    pub(crate) fn inherit(&self, previous: &Self) {
         if self.source().map(|source| &source.url) == previous.source().map(|source| &source.url) {
             self.set_fetched_keys(previous.fetched.load().keys.clone());
         }

@@ -74,7 +74,7 @@ impl Settings {
     }
 
     /// The store that this node counts in, unless a rule says otherwise.
-    pub fn main_store(&self) -> Option<&StoreConfig> {
+    pub(crate) fn main_store(&self) -> Option<&StoreConfig> {
         self.store.as_ref().or_else(|| self.regions.get(self.region.as_ref()?))
     }
 
