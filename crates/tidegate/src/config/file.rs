@@ -134,11 +134,11 @@ impl File {
             access_log: self.access_log,
             log: self.log,
         };
-        if let Err(mistake) = serving.resolve(directory, &options) {
-            note(mistake.key, mistake.message);
+        if let Err((key, message)) = serving.resolve(directory, &options) {
+            note(key, message);
         }
         let envoy = self.envoy.load(directory).unwrap_or_else(|error| {
-            note("envoy", error.to_string());
+            note("envoy", error);
             Default::default()
         });
         #[cfg_attr(not(feature = "jwt"), expect(unused_mut))]

@@ -69,14 +69,9 @@ pub struct Domain {
     file: PathBuf,
 }
 
-/// Why Envoy-format files were refused.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct EnvoyError(String);
-
 impl EnvoySection {
     /// Reads `configs`. A relative path starts from `directory`.
-    pub fn load(&self, directory: &Path) -> Result<EnvoyConfig, EnvoyError> {
+    pub(super) fn load(&self, directory: &Path) -> Result<EnvoyConfig, String> {
         let mut config = EnvoyConfig { section: self.clone(), ..EnvoyConfig::default() };
         let Some(configs) = &self.configs else { return Ok(config) };
         let path = directory.join(configs);
@@ -97,7 +92,7 @@ impl EnvoyConfig {
     }
 
     /// The folder's YAML files, by name. Hidden entries, such as a ConfigMap's `..data`, don't count.
-    fn list_folder(&mut self, folder: PathBuf) -> Result<Vec<PathBuf>, EnvoyError> {
+    fn list_folder(&mut self, folder: PathBuf) -> Result<Vec<PathBuf>, String> {
         let mut entries = fs::read_dir(&folder)
             .and_then(|entries| {
                 entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>()
@@ -112,7 +107,7 @@ impl EnvoyConfig {
             extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
         });
         if files.is_empty() {
-            return Err(EnvoyError(format!("{} holds no .yaml or .yml file", folder.display())));
+            return Err(format!("{} holds no .yaml or .yml file", folder.display()));
         }
         let skipped =
             |path: &PathBuf| format!("{} is not read: it is no .yaml or .yml file", path.display());
@@ -122,8 +117,8 @@ impl EnvoyConfig {
     }
 }
 
-fn unreadable(path: &Path, error: &std::io::Error) -> EnvoyError {
-    EnvoyError(format!("cannot read {}: {error}", path.display()))
+fn unreadable(path: &Path, error: &std::io::Error) -> String {
+    format!("cannot read {}: {error}", path.display())
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use tidegate_core::envoy::{Limit, Node, PerUnit, Unit, Values};
 use tidegate_core::rules::{Allowance, Attribute, Key, Percent, Rule, nearest};
 
 use super::file::{Fields, Level};
-use super::{Domain, EnvoyConfig, EnvoyError};
+use super::{Domain, EnvoyConfig};
 
 /// Bounds the stack. A level of descriptors is a list and a map, so this allows 15 of them.
 const MAX_DEPTH: usize = 32;
@@ -35,7 +35,7 @@ impl<'a> Reader<'a> {
         Self { config, path, text }
     }
 
-    pub(super) fn read(mut self) -> Result<(), EnvoyError> {
+    pub(super) fn read(mut self) -> Result<(), String> {
         let top = self.parse()?;
         let fields = self.fields(&top, Level::Top);
         let Some(name) = given(&fields.domain) else {
@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn parse(&self) -> Result<Spanned<Fields>, EnvoyError> {
+    fn parse(&self) -> Result<Spanned<Fields>, String> {
         let mut options = Options::default();
         let budget = options.budget.get_or_insert_default();
         budget.max_depth = MAX_DEPTH;
@@ -92,7 +92,7 @@ impl<'a> Reader<'a> {
         parent: &Fields,
         node: &mut Node,
         trail: &Trail,
-    ) -> Result<(), EnvoyError> {
+    ) -> Result<(), String> {
         for descriptor in parent.descriptors.iter().flatten() {
             let fields = self.fields(descriptor, Level::Descriptor);
             let Some(key) = given(&fields.key) else {
@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
         descriptor: &Fields,
         rate_limit: &Spanned<Fields>,
         trail: &Trail,
-    ) -> Result<Limit, EnvoyError> {
+    ) -> Result<Limit, String> {
         let fields = self.fields(rate_limit, Level::RateLimit);
         let name = fields.name.clone().unwrap_or_default();
         let mut replaces = Vec::new();
@@ -163,7 +163,7 @@ impl<'a> Reader<'a> {
         Ok(limit)
     }
 
-    fn rate(&self, rate_limit: &Spanned<Fields>) -> Result<Option<PerUnit>, EnvoyError> {
+    fn rate(&self, rate_limit: &Spanned<Fields>) -> Result<Option<PerUnit>, String> {
         let fields = &rate_limit.value;
         let unit = fields.unit.as_ref().map(|unit| (unit, unit.value.parse::<Unit>()));
         match (fields.unlimited == Some(true), unit) {
@@ -198,13 +198,13 @@ impl<'a> Reader<'a> {
         ));
     }
 
-    fn error<T>(&self, at: &Spanned<T>, message: impl Display) -> EnvoyError {
+    fn error<T>(&self, at: &Spanned<T>, message: impl Display) -> String {
         self.error_at(Some(at.defined), message)
     }
 
-    fn error_at(&self, place: Option<Location>, message: impl Display) -> EnvoyError {
+    fn error_at(&self, place: Option<Location>, message: impl Display) -> String {
         let (line, column) = place.map_or((1, 1), |place| (place.line(), place.column()));
-        EnvoyError(format!("{}:{line}:{column}: {message}", self.path.display()))
+        format!("{}:{line}:{column}: {message}", self.path.display())
     }
 }
 

@@ -8,7 +8,7 @@ fn load_files(section: EnvoySection, files: &[(&str, &str)]) -> Result<EnvoyConf
         fs::write(folder.path().join(name), text).unwrap();
     }
     let section = EnvoySection { configs: Some(".".into()), ..section };
-    section.load(folder.path()).map_err(|error| error.to_string())
+    section.load(folder.path())
 }
 
 fn load(text: &str) -> Result<EnvoyConfig, String> {

@@ -41,25 +41,16 @@ pub struct Serving {
     pub log: Log,
 }
 
-/// Settings that are each valid, and wrong together.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Mistake {
-    /// The top-level key to point at.
-    pub key: &'static str,
-    /// What is wrong, and what to do.
-    pub message: String,
-}
-
-impl Mistake {
-    fn new(key: &'static str, message: impl ToString) -> Self {
-        Self { key, message: message.to_string() }
-    }
-}
+/// The top-level key to point at, and what is wrong there.
+type Mistake = (&'static str, String);
 
 impl Serving {
     /// Makes paths relative to `directory`, and checks the settings against each other.
-    pub fn resolve(&mut self, directory: &Path, options: &RuleOptions) -> Result<(), Mistake> {
+    pub(super) fn resolve(
+        &mut self,
+        directory: &Path,
+        options: &RuleOptions,
+    ) -> Result<(), Mistake> {
         for path in self.tls_files_mut() {
             *path = directory.join(&path);
         }
@@ -110,7 +101,7 @@ impl Serving {
     }
 
     fn check_listeners(&self, options: &RuleOptions) -> Result<(), Mistake> {
-        let mistake = |message| Err(Mistake::new("listen", message));
+        let mistake = |message| Err(("listen", message));
         let mut seen: Vec<(Role, &Listener)> = Vec::new();
         for role in Role::ALL {
             let Some(listener) = self.listener(role) else { continue };
@@ -141,18 +132,18 @@ impl Serving {
         }
         for PriorityRule { condition, .. } in &self.priorities {
             check_needs_no_body("priorities", condition)?;
-            options.check_favour(condition).map_err(|error| Mistake::new("priorities", error))?;
+            options.check_favour(condition).map_err(|error| ("priorities", error.to_string()))?;
         }
         let sheds = self.shed.is_some() || self.upstreams().any(|upstream| upstream.shed.is_some());
         if !sheds && !self.priorities.is_empty() {
             let message = "priorities only matter under overload; say what that is with \
                            `shed: { capacity: 100 }`";
-            return Err(Mistake::new("priorities", message));
+            return Err(("priorities", message.into()));
         }
         let gateway_keys = [("shed", sheds), ("access_log", self.access_log.is_some())];
         match gateway_keys.into_iter().find(|(_, is_set)| *is_set) {
             Some((key, _)) if self.upstreams().next().is_none() => {
-                Err(Mistake::new(key, format!("`{key}` is for the gateway: set an `upstream`")))
+                Err((key, format!("`{key}` is for the gateway: set an `upstream`")))
             }
             _ => Ok(()),
         }
@@ -162,8 +153,7 @@ impl Serving {
 fn check_needs_no_body(key: &'static str, condition: &Condition) -> Result<(), Mistake> {
     match condition.attributes().find(|attribute| attribute.source() == Source::Body) {
         Some(field) => {
-            let message = format!("`{key}` apply before the body is read, so not by `{field}`");
-            Err(Mistake::new(key, message))
+            Err((key, format!("`{key}` apply before the body is read, so not by `{field}`")))
         }
         None => Ok(()),
     }
