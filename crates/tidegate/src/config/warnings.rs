@@ -39,21 +39,15 @@ fn doubt(rule: &Rule, config: &Config) -> Option<String> {
     if let Some(reason) = rule.attributes().find_map(absent) {
         return Some(format!("may not work as meant: {reason}"));
     }
-    let serving = &config.serving;
-    let sheds = serving.shed.is_some() || serving.upstreams().any(|to| to.shed.is_some());
-    (rule.elastic.is_some() && !sheds)
+    (rule.elastic.is_some() && !config.serving.sheds())
         .then(|| "has `elastic`, but no `shed` says when the upstream has room for it".to_owned())
 }
 
 /// Why no request will have this attribute.
 fn why_absent(attribute: &Attribute, config: &Config) -> Option<String> {
-    #[cfg(feature = "jwt")]
-    let verifies = config.settings.jwt.is_some();
-    #[cfg(not(feature = "jwt"))]
-    let verifies = false;
     let has_gateway = config.serving.listener(Role::Proxy).is_some();
     match attribute.source() {
-        Source::Jwt if !verifies => {
+        Source::Jwt if !config.settings.verifies_tokens() => {
             Some(format!("no token has `{attribute}` until `jwt` says how to verify it"))
         }
         // With a gateway, such a name is more likely a header's than a caller's own.

@@ -79,12 +79,8 @@ fn in_rule(settings: &Settings, rule: &Rule, mut add: impl FnMut(&[&str], String
             add(&["scope"], message.into());
         }
     }
-    #[cfg(feature = "jwt")]
-    let verifies_tokens = settings.jwt.is_some();
-    #[cfg(not(feature = "jwt"))]
-    let verifies_tokens = false;
     let claim = rule.attributes().find(|attribute| attribute.source() == Source::Jwt);
-    if let Some(claim) = claim.filter(|_| !verifies_tokens && !rule.envoy) {
+    if let Some(claim) = claim.filter(|_| !settings.verifies_tokens() && !rule.envoy) {
         let key = if rule.key.attributes().contains(claim) { "key" } else { "match" };
         add(&[key], format!("`{claim}` needs the top-level `jwt` setting, to verify tokens"));
     }

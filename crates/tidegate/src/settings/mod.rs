@@ -96,6 +96,13 @@ impl Settings {
         })
     }
 
+    pub(crate) fn verifies_tokens(&self) -> bool {
+        #[cfg(feature = "jwt")]
+        return self.jwt.is_some();
+        #[cfg(not(feature = "jwt"))]
+        false
+    }
+
     pub(crate) fn max_keys(&self) -> usize {
         self.max_keys.unwrap_or(20_000_000)
     }

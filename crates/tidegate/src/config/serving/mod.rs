@@ -86,6 +86,10 @@ impl Serving {
         self.workers.map_or_else(cores, |Workers(count)| count)
     }
 
+    pub(super) fn sheds(&self) -> bool {
+        self.shed.is_some() || self.upstreams().any(|upstream| upstream.shed.is_some())
+    }
+
     fn tls_files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let Listen { proxy, check, admin } = &mut self.listen;
         let listeners = [proxy, check, admin].into_iter().flatten();
@@ -134,13 +138,12 @@ impl Serving {
             check_needs_no_body("priorities", condition)?;
             options.check_favour(condition).map_err(|error| ("priorities", error.to_string()))?;
         }
-        let sheds = self.shed.is_some() || self.upstreams().any(|upstream| upstream.shed.is_some());
-        if !sheds && !self.priorities.is_empty() {
+        if !self.sheds() && !self.priorities.is_empty() {
             let message = "priorities only matter under overload; say what that is with \
                            `shed: { capacity: 100 }`";
             return Err(("priorities", message.into()));
         }
-        let gateway_keys = [("shed", sheds), ("access_log", self.access_log.is_some())];
+        let gateway_keys = [("shed", self.sheds()), ("access_log", self.access_log.is_some())];
         match gateway_keys.into_iter().find(|(_, is_set)| *is_set) {
             Some((key, _)) if self.upstreams().next().is_none() => {
                 Err((key, format!("`{key}` is for the gateway: set an `upstream`")))
