@@ -9,7 +9,7 @@ use crate::Error;
 use crate::census::MAX_CLIENTS;
 use crate::engine::Engine;
 use crate::needs::Judged;
-use crate::report::{Against, ChangedClient, NotJudged};
+use crate::report::{Against, ChangedClient};
 use crate::request::{ClientNames, LoggedRequest};
 
 pub(crate) struct Comparison {
@@ -22,9 +22,7 @@ pub(crate) struct Comparison {
 
 impl Comparison {
     pub(crate) fn new(other: Judged, names: ClientNames) -> Result<Self, Error> {
-        let not_judged =
-            other.left_out.into_iter().map(|(name, reason)| NotJudged { name, reason }).collect();
-        let totals = Against { not_judged, ..Against::default() };
+        let totals = Against { not_judged: other.left_out, ..Against::default() };
         Ok(Self {
             engine: Engine::new(other.settings)?,
             names,

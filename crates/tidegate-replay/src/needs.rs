@@ -4,6 +4,7 @@ use tidegate::Settings;
 use tidegate::rules::{Allowance, Attribute, ChargeWhen, Cost, CostFormula, Rule, Settle, Source};
 
 use crate::log::{Column, Columns, Format, Logged, Merge};
+use crate::report::NotJudged;
 
 /// The column that gives the real cost of a request under any `settle` rule.
 pub(crate) const SETTLED: &str = "settled";
@@ -56,8 +57,7 @@ pub(crate) struct Needs<'a> {
 pub(crate) struct Judged {
     /// Only the rules that can be judged: a guess would distort the others, as all decide together.
     pub(crate) settings: Settings,
-    /// The name of each other rule, and why it was left out.
-    pub(crate) left_out: Vec<(String, String)>,
+    pub(crate) left_out: Vec<NotJudged>,
 }
 
 impl<'a> Needs<'a> {
@@ -76,7 +76,7 @@ impl<'a> Needs<'a> {
             let asked_by_name =
                 rule.envoy.then(|| "it counts Envoy's descriptors, which no log holds".to_owned());
             match asked_by_name.or_else(|| needs.iter().find_map(|need| need.shortfall(log))) {
-                Some(reason) => left_out.push((rule.name.clone(), reason)),
+                Some(reason) => left_out.push(NotJudged { name: rule.name.clone(), reason }),
                 None => rules.push(rule.clone()),
             }
         }
@@ -96,7 +96,7 @@ impl<'a> Needs<'a> {
         let Settings { rules, options, .. } = &judged.settings;
         note_rules(
             "a needed field appears only late in the log; raise --reorder to look further ahead",
-            &|rule| judged.left_out.iter().any(|(name, _)| *name == rule.name),
+            &|rule| judged.left_out.iter().any(|it| it.name == rule.name),
             &self.judge(log).settings.rules,
         );
         note_rules(

@@ -86,11 +86,8 @@ impl Tally {
     /// Lists every rule of the file, in its order, judged or not.
     pub(crate) fn into_report(self, rules: &[Rule], judged: &Judged) -> Report {
         let mut counted = self.rules.into_iter().map(RuleTally::into_report);
-        let report = |rule: &Rule| match judged.left_out.iter().find(|(name, _)| *name == rule.name)
-        {
-            Some((_, reason)) => {
-                Some(RuleReport { reason: Some(reason.clone()), ..describe(rule) })
-            }
+        let report = |rule: &Rule| match judged.left_out.iter().find(|it| it.name == rule.name) {
+            Some(it) => Some(RuleReport { reason: Some(it.reason.clone()), ..describe(rule) }),
             None => counted.next(),
         };
         let totals = self.totals;
