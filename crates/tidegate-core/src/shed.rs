@@ -3,7 +3,6 @@
 //! Each priority is admitted while the requests in flight are below its ceiling, so as load rises
 //! the lowest is turned away first.
 
-use std::fmt;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -34,12 +33,6 @@ impl Priority {
             Self::Normal => "normal",
             Self::Background => "background",
         }
-    }
-}
-
-impl fmt::Display for Priority {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.as_str())
     }
 }
 
