@@ -49,7 +49,7 @@ rules: [{ name: minute, key: user, limit: 2/min }, { name: day, key: user, limit
         let mut rng = fastrand::Rng::with_seed(4);
         let fleet = store.rule("limit: 1/s");
         for round in 0..150 {
-            let algorithm = Algorithm::ALL[round % 5];
+            let algorithm = Algorithm::ALL[round % Algorithm::ALL.len()];
             let (limit, window) = (magnitude(&mut rng, 12), magnitude(&mut rng, 9));
             let delay = if algorithm == Algorithm::LeakyBucket { ", max_delay: 0s" } else { "" };
             let rule =
