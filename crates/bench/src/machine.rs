@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -35,6 +36,24 @@ fn pin(cores: &[usize]) -> Result<()> {
     let mut set = CpuSet::new();
     cores.iter().for_each(|&core| set.set(core));
     sched_setaffinity(None, &set).context("pinning to a core")
+}
+
+/// Lets a thread, or a process's first, run only while its core has nothing else to do.
+pub(crate) fn run_when_idle(id: u32) -> Result<()> {
+    let status = Command::new("chrt").args(["--idle", "--pid", "0", &id.to_string()]).status();
+    ensure!(status.context("running chrt")?.success(), "chrt cannot change thread {id}");
+    Ok(())
+}
+
+/// The same for this process's threads of one name.
+pub(crate) fn run_threads_when_idle(name: &str) -> Result<()> {
+    for thread in fs::read_dir("/proc/self/task")? {
+        let thread = thread?;
+        if fs::read_to_string(thread.path().join("comm")).is_ok_and(|it| it.trim() == name) {
+            run_when_idle(thread.file_name().to_string_lossy().parse()?)?;
+        }
+    }
+    Ok(())
 }
 
 /// The processor and the kernel, for the head of a report.

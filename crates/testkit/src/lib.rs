@@ -21,6 +21,7 @@ pub use client::{Call, Client, Reply};
 pub use fault_proxy::FaultProxy;
 pub use port::{free_address, free_port};
 pub use process::{Process, find_program, program, repository};
+pub use runtime::MOCK_THREADS;
 pub use rustix::process::Signal;
 pub use tidegate::{Tidegate, TidegateBuilder};
 pub use upstream::{Body, Received, Upstream, full, streamed};

@@ -9,8 +9,13 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use crate::free_address;
 
+/// The name of the threads that run the mocks and the relays.
+pub const MOCK_THREADS: &str = "mocks";
+
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(2).enable_all().build().expect("a runtime for mocks")
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(2).thread_name(MOCK_THREADS);
+    builder.enable_all().build().expect("a runtime for mocks")
 });
 
 /// A listening socket. Dropping it closes the socket and every connection it accepted.

@@ -3,21 +3,23 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use futures_util::future::{join_all, try_join_all};
 use tidegate::config::Config;
 use tidegate::{Check, Limiter, Settings};
-use tidegate_testkit::FaultProxy;
 use tidegate_testkit::redis::Regions;
+use tidegate_testkit::{FaultProxy, MOCK_THREADS};
+use tokio::sync::watch;
 use tokio::time::{interval, sleep, timeout};
 
 use super::{Bench, Row};
-use crate::machine::on_server_cores;
+use crate::machine::{on_server_cores, run_threads_when_idle, run_when_idle};
+use crate::race::median;
 use crate::report::{Finding, Target};
 
 pub(super) const ROWS: &[Row] = &[
     Row { name: "regions-home", title: "Regions, `home`", run: |_| on_runtime(home()) },
-    Row { name: "regions-latency", title: "Regions, `global`", run: |_| on_runtime(latency()) },
+    Row { name: "regions-latency", title: "Regions, `global`", run: latency },
     Row {
         name: "regions-partition",
         title: "Regions, partition",
@@ -35,7 +37,7 @@ rules:
   - { name: global, key: user, quota: 1000000/year, scope: global }
 ";
 
-fn on_runtime(row: impl Future<Output = Result<Vec<Finding>>>) -> Result<Vec<Finding>> {
+fn on_runtime<T>(row: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(row)
 }
 
@@ -45,14 +47,15 @@ fn finding(what: &str, figure: f64, unit: &'static str, target: Target) -> Resul
 
 async fn start() -> Result<(Regions, Vec<Limiter>)> {
     let regions = on_server_cores(1, || Ok(Regions::start()))?;
-    let node = async |here| {
-        let config = Config::parse(&(regions.file(here, &[0, 1, 2]) + RULES), "bench.yaml")?;
-        let node = Limiter::new(Settings { data_dir: None, ..config.settings })?;
-        ensure!(node.connected(Duration::from_secs(10)).await, "a store does not answer");
-        Ok(node)
-    };
-    let nodes = try_join_all((0..3).map(node)).await?;
+    let nodes = try_join_all((0..3).map(|here| node(&regions, here))).await?;
     Ok((regions, nodes))
+}
+
+async fn node(regions: &Regions, here: usize) -> Result<Limiter> {
+    let config = Config::parse(&(regions.file(here, &[0, 1, 2]) + RULES), "bench.yaml")?;
+    let node = Limiter::new(Settings { data_dir: None, ..config.settings })?;
+    ensure!(node.connected(Duration::from_secs(10)).await, "a store does not answer");
+    Ok(node)
 }
 
 fn ask(node: &Limiter, rule: &str, client: u32, cost: u64) -> Result<Check> {
@@ -76,28 +79,71 @@ async fn home() -> Result<Vec<Finding>> {
     finding("a hot key is decided locally", least, "%", Target::AtLeast(95.0))
 }
 
-/// 2,000 requests a second from 1,000 clients, under each scope by turns.
-async fn latency() -> Result<Vec<Finding>> {
-    let (_regions, nodes) = start().await?;
-    let mut times = [Vec::new(), Vec::new()];
-    for (turn, rule) in [(0, "region"), (1, "global")].into_iter().cycle().take(10) {
-        let mut ticks = interval(Duration::from_millis(1));
-        for node in nodes.iter().cycle().take(1_500) {
-            ticks.tick().await;
-            for _ in 0..2 {
-                let began = Instant::now();
-                ensure!(ask(node, rule, fastrand::u32(..1_000), 1)?.await.is_allowed());
-                times[turn].push(began.elapsed());
-            }
+/// Each region gets 1,000 requests a second from 1,000 clients. One is timed. It bears its whole part
+/// of the exchange, in both directions, while the other two and the links stand for other machines:
+/// they run only when a core has nothing else to do.
+fn latency(bench: &Bench) -> Result<Vec<Finding>> {
+    let regions = on_server_cores(1, || Ok(Regions::start()))?;
+    regions.stores[1..].iter().try_for_each(|store| run_when_idle(store.process().id()))?;
+    run_threads_when_idle(MOCK_THREADS)?;
+    let (turn, mut turns) = watch::channel(["region"; 2]);
+    let abroad = async {
+        run_when_idle(rustix::thread::gettid().as_raw_pid().cast_unsigned())?;
+        let nodes = try_join_all([1, 2].map(|here| node(&regions, here))).await?;
+        while turns.changed().await.is_ok() {
+            let rules = *turns.borrow_and_update();
+            try_join_all(nodes.iter().map(|node| take_turn(node, rules))).await?;
         }
-        until_exchanged(&nodes).await?;
+        Ok(())
+    };
+    let here = async {
+        let (node, turn, mut rounds) = (node(&regions, 0).await?, turn, Vec::new());
+        let time = async |rules| {
+            sleep(2 * SYNC_INTERVAL).await;
+            turn.send(rules)?;
+            take_turn(&node, rules).await
+        };
+        for _ in 0..if bench.quick { 3 } else { 9 } {
+            let [region, global] = time(["region", "global"]).await?.map(p99);
+            let all_region = p99(time(["region"; 2]).await?.concat());
+            let all_global = p99(time(["global"; 2]).await?.concat());
+            rounds.push([[region, global], [all_region, all_global]]);
+        }
+        Ok(rounds)
+    };
+    let rounds = std::thread::scope(|scope| {
+        let others = scope.spawn(|| on_runtime(abroad));
+        let rounds = on_runtime(here);
+        others.join().map_err(|_| anyhow!("the other regions failed"))?.and(rounds)
+    })?;
+
+    let comparisons = ["in the same traffic", "where nothing is exchanged"].into_iter().enumerate();
+    let compare = |(nth, what)| {
+        let of = |figure: fn([f64; 2]) -> f64| median(rounds.iter().map(|it| figure(it[nth])));
+        let [region, global] = [of(|it| it[0]), of(|it| it[1])].map(Option::unwrap_or_default);
+        println!("p99: {global:.0} µs under `global`, {region:.0} µs under `region` {what}.\n");
+        let (what, figure) = (format!("p99 against `region` {what}"), of(|it| it[1] / it[0]));
+        Finding { what, figure, unit: "×", target: Target::AtMost(1.2) }
+    };
+    Ok(comparisons.map(compare).collect())
+}
+
+/// Two seconds of decisions, each under one of `rules` at random, and how long each took.
+async fn take_turn(node: &Limiter, rules: [&str; 2]) -> Result<[Vec<Duration>; 2]> {
+    let (mut ticks, mut times) = (interval(Duration::from_millis(1)), [Vec::new(), Vec::new()]);
+    for _ in 0..2_000 {
+        ticks.tick().await;
+        let (nth, began) = (fastrand::usize(..2), Instant::now());
+        ensure!(ask(node, rules[nth], fastrand::u32(..1_000), 1)?.await.is_allowed());
+        times[nth].push(began.elapsed());
     }
-    let [region, global] = times.map(|mut times| {
-        times.sort_unstable();
-        times[times.len() * 99 / 100]
-    });
-    println!("p99: {region:.0?} under `region`, {global:.0?} under `global`.\n");
-    finding("p99 against `region`", global.div_duration_f64(region), "×", Target::AtMost(1.2))
+    Ok(times)
+}
+
+/// In microseconds.
+fn p99(mut times: Vec<Duration>) -> f64 {
+    times.sort_unstable();
+    times[times.len() * 99 / 100].as_secs_f64() * 1e6
 }
 
 /// 1,000 clients use a quota in every region while all links are cut.
