@@ -54,11 +54,6 @@ struct Parcel {
 }
 
 impl Usage {
-    /// Whether a wrong clock gave a quota periods that lie ahead. Its store would start afresh.
-    fn is_misdated(&self, now: Timestamp) -> bool {
-        matches!(self.meter, Meter::FixedWindow(it) if now < it.origin.minus_micros(it.before))
-    }
-
     /// When even the newest of these units no longer counts.
     fn stale_at(&self) -> Timestamp {
         let window = self.meter.window().unwrap_or_default();
@@ -108,14 +103,17 @@ impl Backlog {
         is_reachable: impl Fn(CounterId) -> bool,
     ) -> Vec<(ParcelId, [Op; 2])> {
         let mut parcels = Vec::new();
+        // Parcels that are alike but for their counter cost a store less, so they share a number.
+        self.serial += 1;
         self.entries.retain(|&id, usage| {
             usage.parcel.take_if(|parcel| !parcel.is_under_way && now >= parcel.give_up_at);
             if usage.parcel.is_some_and(|parcel| parcel.is_under_way) {
                 return true;
             }
             let stale_at = usage.stale_at();
+            // A wrong clock may have given a quota other periods, and its store would start afresh.
             if now >= stale_at
-                || usage.is_misdated(now)
+                || !usage.meter.covers(now)
                 || usage.units == 0 && usage.parcel.is_none()
             {
                 return false;
@@ -123,15 +121,12 @@ impl Backlog {
             if !is_reachable(id.counter) {
                 leak(usage, now);
             } else if parcels.len() < most {
-                let parcel = usage.parcel.get_or_insert_with(|| {
-                    self.serial += 1;
-                    Parcel {
-                        serial: self.serial,
-                        units: std::mem::take(&mut usage.units),
-                        since: usage.since,
-                        give_up_at: stale_at.min(now.plus_micros(LONGEST_RETRY)),
-                        is_under_way: true,
-                    }
+                let parcel = usage.parcel.get_or_insert_with(|| Parcel {
+                    serial: self.serial,
+                    units: std::mem::take(&mut usage.units),
+                    since: usage.since,
+                    give_up_at: stale_at.min(now.plus_micros(LONGEST_RETRY)),
+                    is_under_way: true,
                 });
                 parcel.is_under_way = true;
                 let parcel = *parcel;
@@ -187,9 +182,12 @@ fn wrap(origin: u64, id: ParcelId, usage: &Usage, parcel: Parcel, now: Timestamp
     let sender = [origin.to_le_bytes(), id.period.as_micros().to_le_bytes()];
     let guard = id.counter.sibling(RuleId::of(sender.as_flattened()));
     let lifetime = 2 * parcel.give_up_at.micros_since(now) + 10 * SECOND;
-    // A log dates a late charge by its arrival, so its refund must reach the newest entries.
-    let is_log_refund = parcel.units < 0 && matches!(usage.meter, Meter::SlidingLog(_));
-    let charged_at = if is_log_refund { now.plus_micros(lifetime) } else { usage.charged_at };
+    let charged_at = match usage.meter {
+        // A log dates a late charge by its arrival, so its refund must reach the newest entries.
+        Meter::SlidingLog(_) if parcel.units < 0 => now.plus_micros(lifetime),
+        Meter::SlidingLog(_) => usage.charged_at,
+        _ => id.period,
+    };
     let charge = Action::Adjust { units: parcel.units, charged_at };
     [
         Op::new(guard, Meter::Once { lifetime }, Action::Take(Take::of(parcel.serial))),

@@ -152,7 +152,27 @@ impl Meter {
             Self::SlidingWindow(SlidingWindow { limit, window }) => {
                 Some(FixedWindow::aligned(limit, window).bounds(time))
             }
-            _ => None,
+            Self::TokenBucket(_)
+            | Self::LeakyBucket(_)
+            | Self::SlidingLog(_)
+            | Self::Semaphore(_)
+            | Self::Once { .. } => None,
+        }
+    }
+
+    /// Whether it is a quota's, which holds only for the two calendar periods that it names.
+    #[inline]
+    pub fn is_dated(&self) -> bool {
+        matches!(self, Self::FixedWindow(it) if it.before > 0)
+    }
+
+    /// Whether it holds at `time`.
+    pub fn covers(&self, time: Timestamp) -> bool {
+        match *self {
+            Self::FixedWindow(FixedWindow { origin, before, window, .. }) if self.is_dated() => {
+                (origin.minus_micros(before)..origin.plus_micros(window)).contains(&time)
+            }
+            _ => true,
         }
     }
 

@@ -15,13 +15,13 @@ pub enum State {
 
 /// Evaluates `$counted` with the gauge of a meter whose tally is a [`Counter`].
 macro_rules! with_gauge {
-    ($meter:expr, |$gauge:ident| $counted:expr, $other:pat => $otherwise:expr) => {
+    ($meter:expr, |$gauge:ident| $counted:expr, else $otherwise:expr) => {
         match $meter {
             Meter::TokenBucket($gauge) => $counted,
             Meter::LeakyBucket($gauge) => $counted,
             Meter::FixedWindow($gauge) => $counted,
             Meter::SlidingWindow($gauge) => $counted,
-            $other => $otherwise,
+            Meter::SlidingLog(_) | Meter::Semaphore(_) | Meter::Once { .. } => $otherwise,
         }
     };
 }
@@ -30,7 +30,7 @@ impl Meter {
     /// Whether its state is a plain [`Counter`].
     #[inline]
     pub fn is_counted(&self) -> bool {
-        !matches!(self, Self::SlidingLog(_) | Self::Semaphore(_))
+        with_gauge!(self, |_gauge| true, else matches!(self, Self::Once { .. }))
     }
 }
 
@@ -44,7 +44,7 @@ impl Counter {
         with_gauge!(
             &op.meter,
             |gauge| counting::apply(gauge, self, held, &op.action, now, admitted),
-            _ => once(self, op, now, admitted)
+            else once(self, op, now, admitted)
         )
     }
 }
@@ -92,7 +92,7 @@ impl State {
                 after(counter.at, if counter.used == 0 { 0 } else { *lifetime })
             }
             (Self::Counter(counter, held), _) => {
-                let recovery = with_gauge!(meter, |gauge| gauge.recovery(counter), _ => 0);
+                let recovery = with_gauge!(meter, |gauge| gauge.recovery(counter), else 0);
                 after(counter.at, recovery).max(held.lapses_at(counter.at))
             }
             (Self::Log(log), Meter::SlidingLog(gauge)) => {

@@ -129,6 +129,24 @@ fn a_nodes_clock_changes_no_shared_decision() {
 }
 
 #[test]
+fn a_wrong_clock_resets_no_quota_before_the_stores_has_been_read() {
+    for days in [-40, 3] {
+        let store = TestStore::in_memory(&Clock::manual(START));
+        let [right, wrong] = [0, days].map(|days: i64| {
+            let clock = Clock::manual(START);
+            clock.step(days * 86_400_000_000);
+            let builder = Limiter::builder(settings(&one_rule("quota: 4/day"))).clock(clock);
+            builder.remote("default", store.clone()).build().unwrap()
+        });
+        let ask = |node: &Limiter, cost| node.check_rule("r", "ann", cost).unwrap().now().unwrap();
+        let first = ask(&right, 4);
+        assert!(first.is_allowed() && !first.is_degraded());
+        assert!(ask(&wrong, 1).is_degraded());
+        assert_eq!([&wrong, &right].map(|node| ask(node, 1).outcome), [Outcome::Limited; 2]);
+    }
+}
+
+#[test]
 fn leases_count_nothing_twice_and_keep_the_last_unit() {
     let fleet = Backend::Sharded.rule("limit: 6/min, algorithm: fixed_window");
     assert_eq!((0..7).filter(|&step| fleet.at(f64::from(step) * 2.0).allows()).count(), 6);

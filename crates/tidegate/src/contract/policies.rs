@@ -84,6 +84,21 @@ on_every_store!(
         assert_eq!(outcome(), Outcome::Allowed);
     }
 
+    fn a_ban_rests_while_its_rule_is_a_shadow(store: Backend) {
+        let file = |shadow| {
+            format!(
+                "rules: [{{ name: r, key: user, limit: 1/min, ban: {{ after: 1/min, for: 10m }}, shadow: {shadow} }}, {{ name: other, key: user, limit: 9/min }}]"
+            )
+        };
+        let fleet = store.file(&file(false));
+        let outcome = || fleet.nodes[0].check(&request("user=ann")).now().unwrap().outcome;
+        assert_eq!([(); 2].map(|()| outcome()), [Outcome::Allowed, Outcome::Limited]);
+        fleet.reload(&file(true));
+        assert_eq!(outcome(), Outcome::Allowed);
+        fleet.reload(&file(false));
+        assert!(matches!(outcome(), Outcome::Banned { .. }));
+    }
+
     fn rules_that_need_the_response_are_skipped_where_there_is_none(store: Backend) {
         let fleet = store.rule("concurrent: 1");
         let mut plan = fleet.next_node().plan();

@@ -127,6 +127,16 @@ fn a_global_settlement_and_reset_reach_every_region() {
 }
 
 #[test]
+fn a_reset_reaches_regions_that_count_alone() {
+    let world = World::new(&THREE, "limit: 5/hour");
+    assert_eq!([0, 1, 2].map(|region| world.allowed(region, 3)), [3; 3]);
+    let mut plan = world.nodes[1].plan();
+    plan.add_rule("r", &["ann"], Some(0)).unwrap();
+    drop(plan.reset());
+    assert_eq!(world.remaining(), [5; 3]);
+}
+
+#[test]
 fn what_cannot_work_is_refused_with_the_reason() {
     let regions = "region: eu\nregions: { eu: 'redis://a', us: 'redis://b' }";
     for (file, reason) in [

@@ -36,12 +36,18 @@ impl Control {
         self.replica.table.ban_attributes.load()
     }
 
-    /// When the client's ban ends, if it has one.
+    /// When the client's ban ends, if it has one, and the rule whose denials earned it.
     #[inline]
-    pub(crate) fn banned_until(&self, client: ClientId, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn banned_until(
+        &self,
+        client: ClientId,
+        now: Timestamp,
+    ) -> Option<(Timestamp, Option<Box<str>>)> {
         let (table, time) = (&self.replica.table, &self.replica.time);
-        let key = Key::new(Kind::Ban, client);
-        table.read(key, time.of_local(now), |body| Some(time.to_local(body.ends)))
+        table.read(Key::new(Kind::Ban, client), time.of_local(now), |body| {
+            let Value::Ban(ban) = &body.value else { return None };
+            Some((time.to_local(body.ends), ban.rule.clone()))
+        })
     }
 
     /// Bans a client that `rule` has refused too often: here at once, and elsewhere within a second.

@@ -12,7 +12,6 @@ use super::claim::{Claim, Entry, Standing};
 use super::records::{Directory, Records};
 use super::rulebook::Rulebook;
 use crate::Outcome;
-use crate::control::Switch;
 
 pub(super) struct Draft {
     pub(super) entries: SmallVec<[Entry; 2]>,
@@ -76,7 +75,7 @@ impl Draft {
         let earlier = self.entries.len();
         for position in view.candidates().filter(|&at| is_meant(&book.policies[at].rule)) {
             let rule = &*book.policies[position].rule;
-            let Some(is_shadow) = shadowing(book, rule, now) else { continue };
+            let Some(is_shadow) = book.shadowing(rule, now) else { continue };
             let Match { client, cost: own_cost, .. } =
                 match view.apply(position, &book.node.digester) {
                     Ok(Some(matched)) => matched,
@@ -111,7 +110,7 @@ impl Draft {
             Cost::Fixed(cost) => *cost,
             Cost::Formula(formula) => formula.default.0.max(formula.min.0),
         });
-        let entry = match shadowing(book, rule, book.node.clock.wall(self.began)) {
+        let entry = match book.shadowing(rule, book.node.clock.wall(self.began)) {
             Some(is_shadow) => self.entry(book, position, Some(client), is_shadow, is_look),
             None if is_look => self.entry(book, position, Some(client), rule.shadow, true),
             None => {
@@ -173,7 +172,7 @@ impl Draft {
             let (control, now) = (&book.node.control, book.node.clock.wall(self.began));
             if control.has_bans()
                 && !(entry.is_look || entry.is_shadow)
-                && let Some(until) = control.banned_until(entry.client.id, now)
+                && let Some(until) = book.banned_until(entry.client.id, now)
             {
                 return Err(Outcome::Banned { until });
             }
@@ -228,16 +227,6 @@ impl Draft {
                 is_charged: false,
             });
         }
-    }
-}
-
-/// Whether the rule is a shadow for now; `None` while it is switched off.
-#[inline]
-fn shadowing(book: &Rulebook, rule: &Rule, now: Timestamp) -> Option<bool> {
-    match book.node.control.switch(&rule.name, now) {
-        None => Some(rule.shadow),
-        Some(Switch::Disabled) => None,
-        Some(switch) => Some(switch == Switch::Shadow),
     }
 }
 

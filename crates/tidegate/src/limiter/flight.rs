@@ -4,7 +4,6 @@ use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use arc_swap::Guard;
 use parking_lot::Mutex;
@@ -126,7 +125,7 @@ fn settle_alone(Plan { book, draft, .. }: &mut Plan) {
         } else {
             store.surrender(&claim.op);
         }
-        if claim.standing == Standing::Open && !store.can_be_asked(&claim.op) {
+        if claim.standing == Standing::Open && !store.remote.is_available(claim.op.counter) {
             claim.standing = Standing::Failed(StoreError::NotRun);
         }
     }
@@ -186,7 +185,7 @@ fn dispatch(flight: Arc<Flight>, positions: Members, now: Timestamp, regroups: u
             ops.extend(members.iter().enumerate().map(op));
             let within = match regroups {
                 0 => draft.within,
-                _ => Some(time_left(store, draft.within, now.saturating_since(draft.began))),
+                _ => Some(store.time_left(draft.within, now.saturating_since(draft.began))),
             };
             let flight = Arc::clone(&flight);
             let done = Box::new(move |mut result| {
@@ -198,11 +197,7 @@ fn dispatch(flight: Arc<Flight>, positions: Members, now: Timestamp, regroups: u
     }
     // The calls hold the flight now, and a store may answer before `submit` returns.
     drop(flight);
-    calls.into_iter().for_each(|(store, call)| store.remote.submit(call));
-}
-
-fn time_left(store: &Shared, within: Option<Duration>, elapsed: Duration) -> Duration {
-    store.remote.timeout().min(within.unwrap_or(Duration::MAX)).saturating_sub(elapsed)
+    calls.into_iter().for_each(|(store, call)| store.submit(call));
 }
 
 fn land(
@@ -231,7 +226,7 @@ fn land(
     let delivery = Arc::new(Delivery(Some((sender, decision))));
     let elapsed = trip.received.saturating_since(plan.draft.began);
     for refund in refunds {
-        match time_left(&refund.store, plan.draft.within, elapsed) {
+        match refund.store.time_left(plan.draft.within, elapsed) {
             left if left > elapsed => refund.send(Some(left), Arc::clone(&delivery)),
             _ => refund.send(None, ()),
         }

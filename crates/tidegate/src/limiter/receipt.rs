@@ -11,6 +11,7 @@ use tidegate_core::{CounterId, Meter, Timestamp};
 use super::claim::{Claim, Standing};
 use super::rulebook::Rulebook;
 use super::shared::Shared;
+use super::stores::MAIN;
 use crate::store::StoreError;
 
 /// Units, or a slot, taken from one counter.
@@ -112,8 +113,11 @@ impl Receipt {
 
     /// Queues what a claim on a shared store did, for the stores that have yet to hear of it.
     pub(super) fn pass_on(book: &Rulebook, claim: &Claim, now: Timestamp) {
-        let is_global = book.policies[claim.policy].rule.scope == Scope::Global;
-        if !is_global && !matches!(claim.standing, Standing::Failed(_)) {
+        let scope = book.policies[claim.policy].rule.scope;
+        if claim.op.action == Action::Reset && scope != Scope::Home && claim.store == Some(MAIN) {
+            return book.stores.abroad().iter().for_each(|store| store.send(claim.op, None, drop));
+        }
+        if scope != Scope::Global && !matches!(claim.standing, Standing::Failed(_)) {
             return;
         }
         let units = match claim.op.action {
@@ -121,13 +125,6 @@ impl Receipt {
                 take.cost as i64
             }
             Action::Adjust { units, .. } => units,
-            Action::Reset if is_global => {
-                return book
-                    .stores
-                    .abroad()
-                    .iter()
-                    .for_each(|store| store.send(claim.op, None, drop));
-            }
             _ => return,
         };
         let store = claim.store.map(|index| book.stores.get(index));

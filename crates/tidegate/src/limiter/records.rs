@@ -41,7 +41,7 @@ impl<'a> Directory<'a> {
         if !control.has_bans() || view.is_exempt() {
             return None;
         }
-        let ban = |attribute| control.banned_until(self.client(view, attribute)?, self.now);
+        let ban = |attribute| self.book.banned_until(self.client(view, attribute)?, self.now);
         control.ban_attributes().iter().filter_map(ban).max()
     }
 

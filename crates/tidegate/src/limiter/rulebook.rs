@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use tidegate_core::Meter;
 use tidegate_core::rules::{Rule, RuleSet};
+use tidegate_core::{ClientId, Meter, Timestamp};
 
 use super::BuildError;
 use super::node::Node;
@@ -13,6 +13,7 @@ use super::plain::plain_meter;
 use super::policy::Policy;
 use super::stores::Stores;
 use crate::Settings;
+use crate::control::Switch;
 
 pub(super) struct Rulebook {
     pub(super) node: Arc<Node>,
@@ -74,6 +75,23 @@ impl Rulebook {
                 .iter()
                 .for_each(|store| store.remote.prolong(Duration::from_micros(memory)));
         }
+    }
+
+    /// Whether the rule is a shadow for now; `None` while it is switched off.
+    #[inline]
+    pub(super) fn shadowing(&self, rule: &Rule, now: Timestamp) -> Option<bool> {
+        match self.node.control.switch(&rule.name, now) {
+            None => Some(rule.shadow),
+            Some(Switch::Disabled) => None,
+            Some(switch) => Some(switch == Switch::Shadow),
+        }
+    }
+
+    /// When the client's ban ends. One that a rule imposed rests while that rule refuses nobody.
+    pub(super) fn banned_until(&self, client: ClientId, now: Timestamp) -> Option<Timestamp> {
+        let (until, rule) = self.node.control.banned_until(client, now)?;
+        let by = rule.and_then(|name| self.policy(&name));
+        by.is_none_or(|it| self.shadowing(&it.rule, now) == Some(false)).then_some(until)
     }
 
     pub(super) fn policy(&self, name: &str) -> Option<&Policy> {

@@ -20,6 +20,9 @@ const DEFAULT: &str = "default";
 /// A position in [`Stores`].
 pub(super) type StoreIndex = u32;
 
+/// The position of this region's main store, if there is one.
+pub(super) const MAIN: StoreIndex = 0;
+
 type Logs = Vec<(String, Arc<dyn LogStore>)>;
 type Connection = (Arc<dyn Remote>, Option<Arc<dyn LogStore>>);
 
@@ -133,7 +136,7 @@ impl Stores {
                     .filter(|&index| (index as usize) < self.main)
                     .or_else(|| self.home_of(client))
             }
-            (None, _) => (self.main > 0).then_some(0),
+            (None, _) => (self.main > 0).then_some(MAIN),
         }
     }
 

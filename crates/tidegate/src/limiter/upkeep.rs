@@ -10,10 +10,17 @@ use tidegate_core::{Timestamp, micros};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::{Limiter, slots};
+use super::{Limiter, WeakLimiter, slots};
 use crate::store::Embedded;
 
 const TICK: Duration = Duration::from_millis(50);
+
+/// A store runs one call at a time, so a burst of parcels holds up the decisions behind it. A tick
+/// is therefore divided into steps of about this many, which take little longer than a decision.
+const PARCELS_PER_STEP: usize = 5;
+
+/// A call of its own costs the store as much as several parcels, so there are no more steps than this.
+const MOST_STEPS: usize = 10;
 
 /// Every recovered entry of the embedded store is dropped within this time.
 const SWEEP_ROUND: Duration = Duration::from_secs(13);
@@ -50,12 +57,20 @@ pub(super) fn start(limiter: &Limiter) -> io::Result<()> {
         return Ok(());
     }
     let limiter = limiter.downgrade();
-    let keep_up = move || {
-        while limiter.upgrade().map(|limiter| limiter.tick()).is_some() {
-            thread::sleep(TICK);
+    thread::Builder::new().name("tidegate-upkeep".into()).spawn(move || keep_up(&limiter)).map(drop)
+}
+
+/// Runs until the limiter is gone.
+fn keep_up(limiter: &WeakLimiter) -> Option<()> {
+    let mut parcels = 0;
+    loop {
+        limiter.upgrade()?.tidy();
+        let steps = (std::mem::take(&mut parcels) / PARCELS_PER_STEP).clamp(1, MOST_STEPS);
+        for _ in 0..steps {
+            parcels += limiter.upgrade()?.send_parcels();
+            thread::sleep(TICK / steps as u32);
         }
-    };
-    thread::Builder::new().name("tidegate-upkeep".into()).spawn(keep_up).map(drop)
+    }
 }
 
 impl Limiter {
@@ -63,6 +78,18 @@ impl Limiter {
     ///
     /// A thread does this every 50 ms, unless the [`Clock`](crate::Clock) is manual.
     pub fn tick(&self) {
+        self.tidy();
+        self.send_parcels();
+    }
+
+    /// Says how many went to the store that got the most.
+    fn send_parcels(&self) -> usize {
+        let book = self.0.book.load_full();
+        let now = book.node.clock.steady();
+        book.stores.iter().map(|store| store.attend_backlogs(now)).max().unwrap_or_default()
+    }
+
+    fn tidy(&self) {
         let book = self.0.book.load_full();
         let node = &book.node;
         node.clock.follow_system();

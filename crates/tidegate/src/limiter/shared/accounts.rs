@@ -9,9 +9,12 @@ use tidegate_core::lease::{Account, Returns, Terms, Trip};
 use tidegate_core::op::{Action, Op, Reply, Take};
 use tidegate_core::{CounterId, Meter, Timestamp};
 
-use super::{STRIPES, Shared, stripe};
+use super::Shared;
 use crate::limiter::claim::{Claim, Standing};
 use crate::store::{Answer, Ops, StoreError};
+
+/// Enough that threads seldom meet, and that going through one is a short pause.
+pub(super) const STRIPES: usize = 32;
 
 /// Clients choose the keys, so the table has a ceiling: about 70 MB in all. Past it, further keys
 /// go straight to the store, which is slower and just as accurate.
@@ -35,7 +38,7 @@ impl Shared {
         opens: bool,
         change: impl FnOnce(&mut Meter, &mut Account) -> T,
     ) -> Option<T> {
-        let mut accounts = self.accounts[stripe(op.counter)].lock();
+        let mut accounts = self.accounts[op.counter.tag() as usize % STRIPES].lock();
         let (meter, account) = match opens && accounts.len() < MAX_ACCOUNTS {
             true => accounts.entry(op.counter).or_insert_with(|| (op.meter, Account::default())),
             false => accounts.get_mut(&op.counter)?,

@@ -6,8 +6,11 @@ use std::time::Duration;
 use tidegate_core::backlog::Backlog;
 use tidegate_core::{CounterId, Meter, Timestamp};
 
-use super::{STRIPES, Shared, stripe};
+use super::Shared;
 use crate::store::{Call, Ops};
+
+/// Each has one turn in a round. With this many, a turn's parcels hold the store up only briefly.
+pub(super) const STRIPES: usize = 128;
 
 /// About 300 MB in all. Past it, the usage of further counters is dropped and counted.
 const MAX_COUNTERS: usize = 2_000_000 / STRIPES;
@@ -25,17 +28,21 @@ impl Shared {
         units: i64,
         at: Timestamp,
     ) {
-        self.backlogs[stripe(counter)].lock().add(counter, meter, units, at);
+        self.backlogs[counter.tag() as usize % STRIPES].lock().add(counter, meter, units, at);
     }
 
-    pub(super) fn attend_backlogs(self: &Arc<Self>, now: Timestamp) {
+    /// Sends the parcels whose turn has come, and says how many there were.
+    pub(in crate::limiter) fn attend_backlogs(self: &Arc<Self>, now: Timestamp) -> usize {
         let round = self.pace.lock().round;
-        for index in self.backlog_rotor.due(now, round, STRIPES) {
+        let pay = |index| {
             let most = self.pace.lock().counters.div_ceil(STRIPES);
-            if self.pay(index, most, &()) == 0 {
+            let sent = self.pay(index, most, &());
+            if sent == 0 {
                 self.pace.lock().on_idle();
             }
-        }
+            sent
+        };
+        self.backlog_rotor.due(now, round, STRIPES).map(pay).sum()
     }
 
     /// Sends a round of what is owed, and says whether there was any. Each call holds a clone of
@@ -44,7 +51,7 @@ impl Shared {
         self: &Arc<Self>,
         until_done: &(impl Clone + Send + 'static),
     ) -> bool {
-        const PER_STRIPE: usize = 64;
+        const PER_STRIPE: usize = 16;
         (0..STRIPES).map(|index| self.pay(index, PER_STRIPE, until_done)).sum::<usize>() > 0
     }
 
@@ -55,7 +62,7 @@ impl Shared {
         until_done: &(impl Clone + Send + 'static),
     ) -> usize {
         let (now, is_reachable) = (self.now(self.clock.steady()), |it| {
-            self.remote.is_available(it) && self.knows_the_time()
+            self.remote.is_available(it) && self.has_answered()
         });
         let parcels = self.backlogs[index].lock().poll_parcels(now, most, is_reachable);
         let (count, sent) = (parcels.len(), self.clock.steady());

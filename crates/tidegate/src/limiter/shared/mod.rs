@@ -6,7 +6,7 @@ mod pace;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -23,9 +23,6 @@ use super::upkeep::Rotor;
 use crate::Clock;
 use crate::clock::{difference, shifted};
 use crate::store::{Answer, Call, Embedded, Ops, Remote, Replies, StoreError};
-
-/// Enough that threads seldom meet, and that going through one is a short pause.
-const STRIPES: usize = 32;
 
 /// The store's clock is not known yet.
 const UNKNOWN: i64 = i64::MIN;
@@ -46,18 +43,13 @@ pub(super) struct Shared {
     local: Arc<Embedded>,
     /// Microseconds by which the store's clock is ahead of the steady one.
     offset: AtomicI64,
-    /// The attempts to read its clock, and whether any has failed.
+    /// The attempts to read its clock.
     looks: AtomicU64,
-    was_missed: AtomicBool,
-    accounts: [Mutex<Accounts>; STRIPES],
-    backlogs: [Mutex<Backlog>; STRIPES],
+    accounts: [Mutex<Accounts>; accounts::STRIPES],
+    backlogs: [Mutex<Backlog>; debts::STRIPES],
     account_rotor: Rotor,
     backlog_rotor: Rotor,
     pace: Mutex<Pace>,
-}
-
-fn stripe(counter: CounterId) -> usize {
-    counter.tag() as usize % STRIPES
 }
 
 impl Shared {
@@ -77,7 +69,6 @@ impl Shared {
             local: Arc::clone(&node.local),
             offset: UNKNOWN.into(),
             looks: 0.into(),
-            was_missed: false.into(),
             accounts: std::array::from_fn(|_| Mutex::new(accounts::new(node.id))),
             backlogs: std::array::from_fn(|_| Mutex::new(debts::new(node.unique()))),
             account_rotor: Rotor::new(now),
@@ -99,16 +90,32 @@ impl Shared {
     }
 
     /// A quota's periods come from the calendar. By a clock that is far out they would be others,
-    /// and the store would start the count afresh: so a node that has missed the store waits until
-    /// it has read the store's clock.
-    pub(super) fn can_be_asked(&self, op: &Op) -> bool {
-        let is_quota = matches!(op.meter, Meter::FixedWindow(it) if it.before > 0);
-        self.remote.is_available(op.counter) && (!is_quota || self.knows_the_time())
+    /// and the store would start the count afresh: so they are held against the store's clock.
+    pub(super) fn submit(self: &Arc<Self>, call: Call) {
+        let Some(quota) = call.ops.iter().find(|op| op.meter.is_dated()) else {
+            return self.remote.submit(call);
+        };
+        let began = self.clock.steady();
+        if !self.has_answered() {
+            let (store, beside) = (Arc::clone(self), quota.counter);
+            return self.read_clock(beside, call.within, move |is_read| {
+                let elapsed = store.clock.steady().saturating_since(began);
+                let within = Some(store.time_left(call.within, elapsed));
+                match is_read {
+                    true => store.submit(Call { within, ..call }),
+                    false => (call.done)(Err(StoreError::NotRun)),
+                }
+            });
+        }
+        match call.ops.iter().all(|op| op.meter.covers(self.now(began))) {
+            true => self.remote.submit(call),
+            false => (call.done)(Err(StoreError::NotRun)),
+        }
     }
 
-    /// Until an attempt to read the store's clock has failed, the node's own is trusted.
-    fn knows_the_time(&self) -> bool {
-        self.has_answered() || !self.was_missed.load(Relaxed)
+    /// How much longer a decision may wait for this store.
+    pub(super) fn time_left(&self, within: Option<Duration>, elapsed: Duration) -> Duration {
+        self.remote.timeout().min(within.unwrap_or(Duration::MAX)).saturating_sub(elapsed)
     }
 
     /// Runs one operation in the background.
@@ -135,14 +142,17 @@ impl Shared {
             let trip = Trip { sent, received: store.clock.steady() };
             then(store.take_in(&op, &terms, &result, last, trip));
         });
-        self.remote.submit(Call { ops, within, done });
+        self.submit(Call { ops, within, done });
     }
 
     /// Runs operations on one counter, and waits for their replies.
-    pub(super) async fn call<const N: usize>(&self, ops: [Op; N]) -> Result<Replies, StoreError> {
+    pub(super) async fn call<const N: usize>(
+        self: &Arc<Self>,
+        ops: [Op; N],
+    ) -> Result<Replies, StoreError> {
         let (sender, receiver) = oneshot::channel();
         let done = Box::new(move |result| drop(sender.send(result)));
-        self.remote.submit(Call { ops: Ops::from_slice(&ops), within: None, done });
+        self.submit(Call { ops: Ops::from_slice(&ops), within: None, done });
         Ok(receiver.await.unwrap_or(Err(StoreError::ReplyLost))?.replies)
     }
 
@@ -181,8 +191,8 @@ impl Shared {
 
     /// `op` for the fallback, which runs on the node's wall clock: a quota's periods move with it.
     pub(super) fn in_node_time(&self, mut op: Op) -> Op {
-        if let Meter::FixedWindow(quota) = &mut op.meter
-            && quota.before > 0
+        if op.meter.is_dated()
+            && let Meter::FixedWindow(quota) = &mut op.meter
         {
             let steady = self.clock.steady();
             let ahead = difference(self.clock.wall(steady), self.now(steady));
@@ -196,21 +206,22 @@ impl Shared {
     /// Does the work that has come due by `now`, on the steady clock.
     pub(super) fn attend(self: &Arc<Self>, now: Timestamp) {
         if !self.has_answered() {
-            self.read_clock();
+            // Another counter each time, so that one dead shard cannot keep the node waiting.
+            let anywhere = RuleId::of(&self.looks.fetch_add(1, Relaxed).to_le_bytes()).to_bytes();
+            self.read_clock(CounterId::from_bytes(anywhere), None, drop);
         }
         self.attend_accounts(now);
-        self.attend_backlogs(now);
     }
 
-    /// Calendar periods follow the store's clock, so it is read before any request needs it.
-    fn read_clock(self: &Arc<Self>) {
-        // Another counter each time, so that one dead shard cannot keep the node waiting.
-        let anywhere = RuleId::of(&self.looks.fetch_add(1, Relaxed).to_le_bytes()).to_bytes();
+    /// Asks the shard that has the counter `beside`, and tells `then` whether it answered.
+    fn read_clock(
+        self: &Arc<Self>,
+        beside: CounterId,
+        within: Option<Duration>,
+        then: impl FnOnce(bool) + Send + 'static,
+    ) {
         let meter = Algorithm::TokenBucket.meter(1, 1_000, None);
-        let look = Op::new(CounterId::from_bytes(anywhere), meter, Action::Take(Take::of(0)));
-        let store = Arc::clone(self);
-        self.send(look, None, move |result| {
-            _ = store.was_missed.fetch_or(result.is_err(), Relaxed)
-        });
+        let look = Op::new(beside.sibling(RuleId::of(b"clock")), meter, Action::Take(Take::of(0)));
+        self.send(look, within, move |result| then(result.is_ok()));
     }
 }
