@@ -21,6 +21,10 @@ use crate::settings::store::Address;
 /// How often the eviction policy is read. It changes only when an operator changes it.
 const INSPECTION_INTERVAL: Duration = Duration::from_secs(10);
 
+/// How often a shard that is down is dialled afresh, in case its name now leads to another server.
+/// It leaves half of the two seconds in which shared counting must resume.
+const REDIAL_INTERVAL: Duration = Duration::from_secs(1);
+
 /// How long the probe's key outlives the last probe, in microseconds.
 const PROBE_LIFETIME: u64 = 10_000_000;
 
@@ -32,6 +36,7 @@ pub(super) async fn keep(router: Arc<Router>, shard: Arc<Shard>) {
         shard: &shard,
         address,
         connection: None,
+        dialled: Instant::now(),
         slot: 0,
         next_inspection: Instant::now(),
     };
@@ -46,6 +51,7 @@ struct Probe<'a> {
     shard: &'a Shard,
     address: &'a Address,
     connection: Option<MultiplexedConnection>,
+    dialled: Instant,
     slot: u16,
     next_inspection: Instant,
 }
@@ -58,6 +64,9 @@ impl Probe<'_> {
             self.shard.on_probe(outcome.map_err(|error| describe(&error)));
             if !self.shard.is_available() {
                 self.router.stale.notify_one();
+                if self.dialled.elapsed() >= REDIAL_INTERVAL {
+                    self.connection = None;
+                }
             }
             if was_connected && self.connection.is_none() {
                 // A restart or a failover may be over already, with calls waiting to find out.
@@ -107,7 +116,8 @@ impl Probe<'_> {
         let connection = self.router.dialer.connect(self.address).await;
         self.connection = connection.as_ref().ok().cloned();
         self.shard.set_link(self.connection.clone().map_or(Link::Down, Link::Up));
-        self.next_inspection = Instant::now();
+        self.dialled = Instant::now();
+        self.next_inspection = self.dialled;
         connection
     }
 

@@ -129,3 +129,23 @@ async fn a_demoted_primary_is_dialled_again() {
     assert_eq!(store.used(client(1)).await, 0);
     assert_ne!(connection().await, Some(before));
 }
+
+/// The name may move while the old server is loading, is full or has lost its replicas.
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_server_that_refuses_writes_is_dialled_again() {
+    for (setting, cause) in [("maxmemory", "OOM"), ("min-replicas-to-write", "NOREPLICAS")] {
+        let redis = Redis::start();
+        let store = Store::at(&redis.url()).await;
+        let before: u64 = store.query("", redis::cmd("CLIENT").arg("ID")).await.unwrap();
+
+        redis.run::<()>(&format!("CONFIG SET {setting} 1"));
+        assert!(store.until_down().await.contains(cause));
+        let is_closed =
+            async || redis.run::<String>(&format!("CLIENT LIST ID {before}")).is_empty();
+        eventually("the old connection to close", is_closed).await;
+
+        redis.run::<()>(&format!("CONFIG SET {setting} 0"));
+        assert_eq!(store.used(client(1)).await, 0);
+    }
+}
