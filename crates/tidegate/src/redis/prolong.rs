@@ -23,8 +23,9 @@ const KEYS_PER_STEP: u32 = 500;
 /// Gives every counter at least `lifetime`, until its next use sets its own again.
 pub(super) async fn all(router: Arc<Router>, lifetime: Duration) {
     let seconds = lifetime.as_secs() + u64::from(lifetime.subsec_nanos() > 0);
+    // Padded to be longer than any counter's key, so that the scan does not prolong its own claim.
     let (key, mut command) =
-        (router.names.shared(&format!("prolong:{seconds}")), redis::cmd("SET"));
+        (router.names.shared(&format!("prolong:{seconds:05}")), redis::cmd("SET"));
     command.arg((&key, "", "NX", "EX", CLAIM_SECONDS));
     if let Ok(false) = raw::query(&router, &key, &Request { command, script: None }).await {
         return;

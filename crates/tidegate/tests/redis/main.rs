@@ -6,6 +6,7 @@ mod access;
 mod batching;
 mod cluster;
 mod outages;
+mod prolong;
 #[cfg(feature = "config")]
 mod regions;
 mod sentinel;
