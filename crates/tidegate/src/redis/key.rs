@@ -88,6 +88,12 @@ impl Names {
     pub(super) fn shared(&self, name: &str) -> String {
         format!("{}{FORMAT_VERSION}:{name}", self.prefix)
     }
+
+    /// The same, with a hash tag that puts it in `slot`.
+    pub(super) fn shared_in(&self, slot: u16, name: &str) -> String {
+        let tag = String::from_utf8_lossy(&self.tags[usize::from(slot)]);
+        self.shared(&format!("{name}{{{tag}}}"))
+    }
 }
 
 /// The slot of a counter's key, which all of one client's counters share.
@@ -146,6 +152,7 @@ mod tests {
                 let key = names.counter(spare_counter(wanted).sibling(rule));
                 assert_eq!((slot(&key), key.len()), (wanted, names.counter_len()));
                 assert!(key.iter().all(u8::is_ascii_graphic), "{key:?}");
+                assert_eq!(slot(names.shared_in(wanted, "name").as_bytes()), wanted);
             }
         }
     }

@@ -46,6 +46,7 @@ use crate::store::{Call, Health, Remote, StoreError};
 /// A Redis or Valkey store. Dropping it closes its connections.
 pub struct RedisStore {
     router: Arc<Router>,
+    node_id: u64,
     nodes: Arc<AtomicU32>,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -59,7 +60,7 @@ impl RedisStore {
         let dialer = Dialer::new(config, &config.login, config.database);
         dialer.check()?;
         let router = Router::start(config, dialer, home);
-        let store = Self { router, nodes: Arc::new(1.into()), tasks: Mutex::default() };
+        let store = Self { router, node_id, nodes: Arc::new(1.into()), tasks: Mutex::default() };
         store.spawn(discovery::follow(Arc::clone(&store.router)));
         store.spawn(census::attend(Arc::clone(&store.router), node_id, Arc::clone(&store.nodes)));
         Ok(Arc::new(store))
@@ -90,7 +91,7 @@ impl Remote for RedisStore {
     }
 
     fn prolong(&self, lifetime: Duration) {
-        self.spawn(prolong::all(Arc::clone(&self.router), lifetime));
+        self.spawn(prolong::all(Arc::clone(&self.router), self.node_id, lifetime));
     }
 
     fn timeout(&self) -> Duration {
