@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use tidegate::store::Remote;
-use tidegate_testkit::eventually;
 use tidegate_testkit::redis::{Redis, Sentinel};
+use tidegate_testkit::{eventually, repository};
 
 use crate::store::{Store, client};
 
@@ -52,4 +52,19 @@ async fn a_frozen_primary_is_left_for_its_replica() {
     group.servers[0].freeze();
     until_served_by(&store, &group.servers[1]).await;
     assert_eq!(store.used(client(1)).await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_documented_user_may_ask_the_sentinels() {
+    let manual = std::fs::read_to_string(repository().join("docs/redis.md")).unwrap();
+    let acl = manual.lines().rfind(|line| line.starts_with("ACL SETUSER")).unwrap();
+    let group = Sentinel::start();
+    group.sentinels.iter().for_each(|sentinel| sentinel.run::<()>(acl));
+    let store = Store::with(json!({
+        "url": group.url(), "timeout": "10s",
+        "sentinel_username": "tidegate", "sentinel_password": "PASSWORD",
+    }))
+    .await;
+    assert_eq!(store.charge(client(1)).await, Ok(1));
 }
