@@ -67,7 +67,7 @@ impl Discovery {
             let trouble = match self.read().await {
                 Ok(topology) => {
                     self.adopt(topology);
-                    "no shard serves some of the slots".to_owned()
+                    "some slots have no primary, or one that announces no host".to_owned()
                 }
                 Err(error) => describe(&error),
             };
@@ -184,8 +184,13 @@ fn cluster_topology(reply: &[Vec<Value>], sender: &Address) -> RedisResult<Topol
         (first <= last && last < SLOTS).then_some((first, last, address(primary)?))
     };
     let ranges: Vec<_> = reply.iter().filter_map(range).collect();
-    if ranges.is_empty() {
+    if reply.is_empty() {
         return Err(unusable("the cluster has no slots assigned"));
+    }
+    if ranges.is_empty() {
+        return Err(unusable(
+            "the cluster's primaries announce no host (`?`): set cluster-announce-hostname on each",
+        ));
     }
     Ok(Topology { ranges, members: reply.iter().flatten().filter_map(address).collect() })
 }

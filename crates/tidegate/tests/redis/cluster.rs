@@ -128,3 +128,12 @@ async fn healthy_shards_carry_on_while_another_fails_over() {
     eventually("a planned failover", async || serves(&cluster.members[4])).await;
     assert!(!serves(&cluster.members[1]));
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn primaries_that_announce_no_host_are_named_as_the_cause() {
+    let cluster = Cluster::start(1);
+    cluster.members[0].run::<()>("CONFIG SET cluster-preferred-endpoint-type hostname");
+    let reason = Store::connecting(json!(cluster.url())).until_down().await;
+    assert!(reason.contains("cluster-announce-hostname"), "{reason}");
+}

@@ -66,7 +66,7 @@ pub(super) fn parse(text: &str) -> Result<StoreConfig, InvalidStore> {
 
     let database = database_number(database, query)?;
     if database != 0 && matches!(endpoint, Endpoint::Cluster(_)) {
-        return Err(InvalidStore::new("a cluster has only database 0"));
+        return Err(InvalidStore::new("Tidegate uses only database 0 of a cluster"));
     }
     Ok(StoreConfig {
         endpoint,
@@ -186,7 +186,7 @@ mod tests {
             ("redis://a,b", "several hosts"),
             ("redis://cache/main", "database"),
             ("redis://cache?password=hunter2", "no options"),
-            ("redis+cluster://a/1", "only database 0"),
+            ("redis+cluster://a/1", "uses only database 0"),
             ("redis+sentinel://a:1", "primary's name"),
             ("redis+unix://redis.sock", "absolute"),
             ("rediss+unix:///redis.sock", "no TLS"),
