@@ -10,6 +10,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+const DEFAULT_FILE: &str = "tidegate.yaml";
+
 const EXAMPLES: &str = "Examples:
   tidegate demo
   tidegate serve --upstream http://127.0.0.1:3000 --limit 100/minute
@@ -24,8 +26,9 @@ enum Command {
     Serve(serve::Command),
     #[command(flatten)]
     File(file::Command),
-    #[command(flatten)]
-    Replay(replay::Command),
+    /// Run access logs through the rules, and say who would have been refused
+    #[command(after_help = replay::EXAMPLES)]
+    Replay(replay::Replay),
     #[command(flatten)]
     Admin(admin::Command),
     /// Print a completion script for a shell
@@ -37,7 +40,7 @@ pub(crate) fn run() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(command) => command.run(),
         Command::File(command) => command.run(),
-        Command::Replay(command) => command.run(),
+        Command::Replay(replay) => replay.run().map(|()| ExitCode::SUCCESS),
         Command::Admin(command) => command.run(),
         Command::Completions { shell } => print_completions(shell),
     };
@@ -45,6 +48,14 @@ pub(crate) fn run() -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// A reader that has seen enough, as `head` has, is no failure.
+fn write_out(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
 }
 
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {

@@ -74,7 +74,7 @@ impl Settings {
     }
 
     /// The store that this node counts in, unless a rule says otherwise.
-    pub fn main_store(&self) -> Option<&StoreConfig> {
+    pub(crate) fn main_store(&self) -> Option<&StoreConfig> {
         self.store.as_ref().or_else(|| self.regions.get(self.region.as_ref()?))
     }
 
@@ -94,6 +94,13 @@ impl Settings {
         others.map(|(name, store)| {
             (name.as_str(), store.clone().with_timeout(store.timeout.unwrap_or(LINK_TIMEOUT)))
         })
+    }
+
+    pub(crate) fn verifies_tokens(&self) -> bool {
+        #[cfg(feature = "jwt")]
+        return self.jwt.is_some();
+        #[cfg(not(feature = "jwt"))]
+        false
     }
 
     pub(crate) fn max_keys(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Calls a node's admin listener.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,15 +10,12 @@ use http::header::AUTHORIZATION;
 use http::{Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::TokioExecutor;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tidegate::config::serving::UpstreamTls;
 
-use crate::serve::tls::client_config;
+use crate::cli::write_out;
+use crate::fetch;
 
 /// A node answers at once, unless it has a large import to check and store.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -100,7 +97,7 @@ impl Api {
             serde_json::from_slice(json).map(words)
         };
         let text = text.with_context(|| format!("{} is not an admin listener", self.admin))?;
-        print(format!("{}\n", text.trim_end()).as_bytes())
+        write_out(format!("{}\n", text.trim_end()))
     }
 
     /// Prints the answer as it arrives.
@@ -108,7 +105,7 @@ impl Api {
         let mut body = self.send(call).await?;
         while let Some(frame) = body.frame().await {
             let frame = frame.context("the answer was cut short")?;
-            print(&frame.into_data().unwrap_or_default())?;
+            write_out(frame.into_data().unwrap_or_default())?;
         }
         Ok(())
     }
@@ -118,20 +115,11 @@ impl Api {
         let scheme = if admin.contains("://") { "" } else { "http://" };
         let uri: Uri = format!("{scheme}{admin}{target}").parse().context("`--admin` is no URL")?;
         let patience = PATIENCE + PATIENCE_PER_MEGABYTE * (body.len() >> 20) as u32;
-        let is_tls = uri.scheme_str() == Some("https");
         let mut request = Request::builder().method(method).uri(uri);
         if let Some(token) = &self.token {
             request = request.header(AUTHORIZATION, format!("Bearer {token}"));
         }
-        let (request, client) =
-            (request.body(Full::new(body))?, Client::builder(TokioExecutor::new()));
-        let response = if is_tls {
-            let tls = client_config(&UpstreamTls { ca: self.ca.clone(), ..Default::default() })?;
-            let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
-            client.build(connector.enable_http1().build()).request(request)
-        } else {
-            client.build_http().request(request)
-        };
+        let response = fetch::send(request.body(Full::new(body))?, self.ca.clone())?;
         let response = tokio::time::timeout(patience, response)
             .await
             .map_err(|_| anyhow!("{admin} gave no answer in {} s", patience.as_secs()))?
@@ -149,13 +137,5 @@ impl Api {
             Some(message) => bail!("{message}"),
             None => bail!("{admin} answered {status}"),
         }
-    }
-}
-
-/// A reader that has seen enough, as `head` has, is no failure.
-fn print(text: &[u8]) -> Result<()> {
-    match io::stdout().write_all(text) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
     }
 }

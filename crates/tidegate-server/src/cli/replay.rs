@@ -1,9 +1,8 @@
 //! The `replay` command.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -11,23 +10,18 @@ use jiff::tz::TimeZone;
 use tidegate::config::Config;
 use tidegate_replay::{DEFAULT_REORDER, Log, Mapping, Options};
 
-const EXAMPLES: &str = "Examples:
+use super::{DEFAULT_FILE, write_out};
+
+pub(super) const EXAMPLES: &str = "Examples:
   tidegate replay --config tidegate.yaml access.log access.log.*.gz
   tidegate replay --config tidegate.yaml --suggest --html report.html access.log
   tidegate replay --config tidegate.yaml --against stricter.yaml access.log
   tidegate replay --config llm.yaml --field tokens=prompt+completion --json trace.csv";
 
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Run access logs through the rules, and say who would have been refused
-    #[command(after_help = EXAMPLES)]
-    Replay(Replay),
-}
-
 #[derive(clap::Args)]
 pub(crate) struct Replay {
     /// The rules. Its store and data folder are not touched
-    #[arg(long, short, value_name = "FILE", default_value = "tidegate.yaml")]
+    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_FILE)]
     config: PathBuf,
     /// Combined, JSON lines or CSV, plain or gzipped, in any order; `-` or none for standard input
     #[arg(value_name = "LOG")]
@@ -61,15 +55,8 @@ pub(crate) struct Replay {
     full_keys: bool,
 }
 
-impl Command {
-    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let Self::Replay(command) = self;
-        command.run().map(|()| ExitCode::SUCCESS)
-    }
-}
-
 impl Replay {
-    fn run(self) -> anyhow::Result<()> {
+    pub(super) fn run(self) -> anyhow::Result<()> {
         self.refuse_to_overwrite_input()?;
         let settings = Config::load(&self.config)?.settings;
         let progress = progress_bar(&self.logs)?;
@@ -92,15 +79,12 @@ impl Replay {
         } else {
             report.to_string()
         };
-        let printed = io::stdout().write_all(text.as_bytes());
+        let printed = write_out(text);
         if let Some(path) = &self.html {
             fs::write(path, report.html().to_string())
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        match printed {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
+        printed
     }
 
     /// `--html access.log access.log.1` is an easy slip, and would destroy a log.
