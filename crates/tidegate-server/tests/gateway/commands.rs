@@ -1,7 +1,9 @@
 //! `tidegate demo`, and `tidegate serve` without a file.
 
+use std::net::SocketAddr;
 use std::process::Command;
 
+use serde_json::json;
 use tidegate_testkit::{Client, Process, Signal, Upstream, eventually, free_address, wait_until};
 
 use crate::support::BINARY;
@@ -81,6 +83,49 @@ async fn flags_alone_give_a_limit_for_each_client() {
             assert_eq!(reply.await.status, expected);
         }
     }
+}
+
+/// A server that allows one request a day, and the URL of its bans.
+fn daily(folder: &tempfile::TempDir, upstream: &Upstream, listen: SocketAddr) -> (Process, String) {
+    let mut command = Command::new(BINARY);
+    command.args(["serve", "--upstream", &upstream.url(), "--limit", "1/day"]);
+    let node = Process::spawn(command.args(["--listen", &listen.to_string()]).current_dir(folder));
+    node.wait_for_log("listener=admin");
+    let logs = node.logs();
+    let line = logs.lines().find(|line| line.contains("listener=admin")).unwrap();
+    let admin = line.split(' ').find(|word| word.starts_with("http://")).unwrap();
+    (node, format!("{}/v1/bans", admin.trim_end_matches('/')))
+}
+
+async fn ban(bans: &str) -> u16 {
+    let ban = json!({ "attribute": "ip", "value": "192.0.2.1", "for": "1h" });
+    Client::new().post(bans).json(ban).send().await.status
+}
+
+#[tokio::test]
+async fn servers_without_a_file_each_keep_their_own_state() {
+    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::ok());
+    let addresses = [free_address(), free_address()];
+    for (status, banned) in [(200, 0), (429, 1)] {
+        let mut nodes = addresses.map(|listen| daily(&folder, &upstream, listen));
+        for ((node, bans), listen) in nodes.iter_mut().zip(addresses) {
+            assert_eq!(Client::new().get(format!("http://{listen}/")).send().await.status, status);
+            assert_eq!(Client::new().get(bans.as_str()).send().await.json()["total"], banned);
+            assert_eq!(ban(bans).await, 200);
+            node.signal(Signal::TERM);
+            assert!(node.wait().success());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_server_without_a_file_needs_no_place_to_write() {
+    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::ok());
+    // Unlike permissions, this stops root too.
+    std::fs::write(folder.path().join("tidegate-data"), "").unwrap();
+    let (node, bans) = daily(&folder, &upstream, free_address());
+    assert_eq!(ban(&bans).await, 200);
+    assert!(node.logs().contains("a restart will lose bans"), "{}", node.logs());
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! `tidegate serve` without a file.
 
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 use tidegate::config::Config;
 use tidegate::config::serving::{Listener, Role, UpstreamUrl};
 use tidegate::rules::{Attribute, Cidrs, Key, Rate, Rule};
@@ -39,7 +42,7 @@ pub(super) fn gateway_address(text: &str) -> Result<SocketAddr, String> {
 impl Flags {
     pub(super) fn into_config(self) -> anyhow::Result<Config> {
         let mut config = Config::default();
-        let Config { settings, serving, .. } = &mut config;
+        let Config { settings, serving, warnings, .. } = &mut config;
         let key = self.key.unwrap_or_else(|| Attribute::ip().into());
         settings.rules.extend(self.limit.map(|rate| Rule::limit("default", rate).with_key(key)));
         settings.options.trusted_proxies = self.trusted_proxies.unwrap_or_default();
@@ -50,6 +53,28 @@ impl Flags {
         if let Some(address) = self.listen {
             serving.listen.proxy = Some(Listener::at(address));
         }
+        if let Some(gateway) = &serving.listen.proxy {
+            match data_dir(gateway.address) {
+                Ok(folder) => settings.data_dir = Some(folder),
+                Err(error) => {
+                    warnings
+                        .push(format!("a restart will lose bans, records and usage: {error:#}"));
+                }
+            }
+        }
         Ok(config)
     }
+}
+
+/// A folder for each address, because servers that are started in one place cannot share one.
+fn data_dir(gateway: SocketAddr) -> anyhow::Result<PathBuf> {
+    let (ip, port) = (gateway.ip(), gateway.port());
+    ensure!(port != 0, "`--listen` has no fixed port to keep them under");
+    let name = if ip.is_unspecified() { port.to_string() } else { format!("{ip}-{port}") };
+    let folder = Path::new("./tidegate-data").join(name);
+    // It is made only when there is something to keep, so the nearest that exists decides.
+    let mut answers = folder.ancestors().map(|it| access(it, Access::WRITE_OK | Access::EXEC_OK));
+    let answer = answers.find(|answer| *answer != Err(Errno::NOENT)).unwrap_or(Err(Errno::NOENT));
+    answer.with_context(|| format!("cannot write to {}", folder.display()))?;
+    Ok(folder)
 }
