@@ -137,6 +137,10 @@ fn mistakes_in_the_flags_are_named() {
     assert!(serve(&["--limit", "1/fortnite"]).contains("fortnite"));
     assert!(serve(&["--limit", "1/s", "--config", "a.yaml"]).contains("cannot be used with"));
     assert!(serve(&["--limit", "1/s", "--listen", &taken]).contains("already in use"));
+    for key in ["x-api-key", "ip,x-api-key"] {
+        let refusal = serve(&["--limit", "1/s", "--listen", &taken, "--key", key]);
+        assert!(refusal.contains("did you mean `header.x-api-key`?"), "{refusal}");
+    }
     let store = serve(&["--limit", "1/s", "--store", "reddis://:hunter2@127.0.0.1"]);
     assert!(store.contains("--store") && !store.contains("hunter2"), "{store}");
     assert!(

@@ -3,12 +3,12 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 use tidegate::config::Config;
 use tidegate::config::serving::{Listener, Role, UpstreamUrl};
-use tidegate::rules::{Attribute, Cidrs, Key, Rate, Rule};
+use tidegate::rules::{Attribute, Cidrs, Key, Rate, Rule, Source};
 use tidegate::settings::store::StoreConfig;
 
 #[derive(clap::Args)]
@@ -44,6 +44,12 @@ impl Flags {
         let mut config = Config::default();
         let Config { settings, serving, warnings, .. } = &mut config;
         let key = self.key.unwrap_or_else(|| Attribute::ip().into());
+        // The gateway would never find it, and so count by address.
+        if let Some(name) = key.attributes().iter().find(|it| it.source() == Source::Caller) {
+            bail!(
+                "invalid value for `--key`: no request has `{name}`; did you mean `header.{name}`?"
+            );
+        }
         settings.rules.extend(self.limit.map(|rate| Rule::limit("default", rate).with_key(key)));
         settings.options.trusted_proxies = self.trusted_proxies.unwrap_or_default();
         let store = self.store.map(|url| url.parse::<StoreConfig>()).transpose();
