@@ -40,7 +40,7 @@ pub use self::cost::{Cost, CostFormula, Factor};
 pub use self::invalid::Invalid;
 pub use self::key::{Key, OnMissingKey};
 pub use self::options::RuleOptions;
-pub use self::parse::{ParseError, nearest};
+pub use self::parse::{ParseError, is_slip, nearest};
 pub use self::request::{Attributes, Request, client_address, parse_address};
 pub use self::response::{ChargeWhen, Settle, Statuses};
 pub use self::rule::{Ban, OnStoreError, Rule, Scope, Tier};

@@ -29,6 +29,17 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// Whether `word` is so like `name` that it can hardly be a name of its own: it differs only in case,
+/// in `_` for `-`, or by one keystroke.
+pub fn is_slip(word: &str, name: &str) -> bool {
+    let [word, name] = [word, name].map(|text| text.to_lowercase().replace('_', "-"));
+    // Siblings differ in a number or a sign, or in their last letter: `tier2`, `pro+`, `plan-b`.
+    let marks = |text: &str| text.replace(|c: char| c.is_alphabetic() || c == '-', "");
+    let is_sibling =
+        marks(&word) != marks(&name) || word.chars().rev().skip(1).eq(name.chars().rev().skip(1));
+    word == name || (name.len() > 2 && !is_sibling && strsim::osa_distance(&word, &name) == 1)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -40,5 +51,17 @@ mod tests {
         assert_eq!(nearest("Qouta", keys), Some("quota"));
         assert_eq!(nearest("onStoreError", keys), Some("on_store_error"));
         assert_eq!(nearest("banana", keys), None);
+    }
+
+    #[test]
+    fn tells_a_slip_from_a_sibling() {
+        for pair in ["Pro pro", "por pro", "partnr partner", "teir1 tier1", "x_api_key x-api-key"] {
+            let (word, name) = pair.split_once(' ').unwrap();
+            assert!(is_slip(word, name), "{pair}");
+        }
+        for pair in ["tier2 tier1", "pro2 pro", "pro+ pro", "plan-b plan-a", "xl l", "base basic"] {
+            let (word, name) = pair.split_once(' ').unwrap();
+            assert!(!is_slip(word, name), "{pair}");
+        }
     }
 }

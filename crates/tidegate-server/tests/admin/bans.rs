@@ -59,6 +59,8 @@ async fn an_invalid_ban_is_refused() {
         (r#"{"attribute":"ip","value":"192.0.2.1"}"#, "missing field `for`"),
         (r#"{"attribute":"ip","value":"192.0.2.0/24","for":"1h"}"#, "ranges go in `block`"),
         (r#"{"attribute":"param.id","value":"7","for":"1h"}"#, "one rule's path"),
+        (r#"{"attribute":"x-api-key","value":"k1","for":"1h"}"#, "mean `header.x-api-key`"),
+        (r#"{"attribute":"header.x-api-kye","value":"k1","for":"1h"}"#, "mean `header.x-api-key`"),
         (r#"{"value":"k1","for":"1h"}"#, "name the client"),
     ] {
         node.refuses(("POST", "/v1/bans"), body, 400, reason).await;

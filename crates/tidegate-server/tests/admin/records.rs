@@ -73,6 +73,8 @@ async fn an_invalid_record_is_refused_whole() {
     let before = node.set_record("k1", json!({"tier": "pro"})).await;
     for (body, reason) in [
         (r#"{"teir":"free"}"#, "unknown field `teir`"),
+        (r#"{"tier":"Pro"}"#, "did you mean `pro`"),
+        (r#"{"tier":"por"}"#, "did you mean `pro`"),
         (r#"{"limits":{"apj":"1/s"}}"#, "`apj`, which is not a rule"),
         (r#"{"limits":{"api":"1/month"}}"#, "does not fit a `limit` rule"),
         (r#"{"limits":{"api":"fast"}}"#, "fast"),
@@ -89,6 +91,19 @@ async fn an_invalid_record_is_refused_whole() {
         node.refuses(("PUT", K1), body, 400, reason).await;
     }
     node.refuses(("PUT", "/v1/clients/haeder.x-api-key/k1"), "{}", 400, "did you mean").await;
+    node.refuses(("PUT", "/v1/clients/x-api-key/k1"), "{}", 400, "`header.x-api-key`").await;
     node.refuses(("PUT", "/v1/clients/ip/10.0.0.0/8"), "{}", 400, "not one address").await;
     assert_eq!(node.get(K1).await, before);
+}
+
+#[tokio::test]
+async fn a_name_that_no_rule_has_is_stored_and_outlasts_rules_that_make_it_a_slip() {
+    let mut node = start("rules: [{ name: a, key: ip, limit: 1/s, tiers: { tier1: 2/s } }]");
+    node.set_record("k1", json!({"tier": "tier2"})).await;
+    let record = node.ok("PUT", "/v1/clients/x-api-key/k1", json!({"tier": "Pro"})).await;
+    assert!(node.stop().success());
+    node.rewrite(RULES);
+    node.restart();
+    assert_eq!(node.get("/v1/clients/x-api-key/k1").await, record);
+    node.ok("DELETE", "/v1/clients/x-api-key/k1", "").await;
 }

@@ -9,7 +9,7 @@ use tidegate_core::{ClientId, Timestamp};
 
 use super::edit::Change;
 use super::entry::{Body, Key, Kind, Value};
-use super::{Ban, Control, ControlError, check_attribute, check_duration, check_text};
+use super::{Ban, Control, ControlError, check_attribute, check_duration, check_text, spelling};
 
 /// A ban in force.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +69,9 @@ impl Control {
         let edit = self.replica.edit().await?;
         if let Some(attribute) = &ban.attribute {
             check_attribute(attribute, &self.ban_attributes())?;
+            if let Some(limiter) = self.replica.limiter() {
+                spelling::check_attribute(attribute, &limiter.rules())?;
+            }
         }
         let (key, value) = (Key::new(Kind::Ban, client), Value::Ban(Box::new(ban.clone())));
         let until = self.replica.time.to_local(self.replica.now()) + lasts;

@@ -24,6 +24,7 @@ mod records;
 mod redis;
 mod replica;
 mod saver;
+mod spelling;
 mod status;
 mod table;
 mod time;

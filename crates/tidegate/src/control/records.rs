@@ -1,17 +1,19 @@
 //! Client records: a lasting one for each client, and a temporary one that may lie over it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidegate_core::rules::{Attribute, nearest};
+use tidegate_core::rules::{Attribute, RuleSet, nearest};
 use tidegate_core::{ClientId, Timestamp};
 
 use super::edit::Change;
 use super::entry::{Body, Key, Kind, Value};
 use super::table::SHARDS;
-use super::{ClientRecord, Control, ControlError, check_attribute, check_duration, check_text};
+use super::{
+    ClientRecord, Control, ControlError, check_attribute, check_duration, check_text, spelling,
+};
 use crate::Limiter;
 
 /// A record to store.
@@ -75,6 +77,17 @@ impl NewRecord {
         self.lasts.map(check_duration).transpose()?;
         Ok(self)
     }
+}
+
+/// Looks at each name once, because an import repeats a few of them millions of times.
+fn check_spelling(records: &[NewRecord], rules: &RuleSet) -> Result<(), ControlError> {
+    let (mut attributes, mut tiers) = (BTreeSet::new(), BTreeSet::new());
+    for new in records {
+        attributes.insert(&new.attribute);
+        tiers.extend(new.record.tier.as_deref());
+    }
+    attributes.into_iter().try_for_each(|it| spelling::check_attribute(it, rules))?;
+    tiers.into_iter().try_for_each(|it| spelling::check_tier(it, rules))
 }
 
 fn keys_of(client: ClientId) -> [Key; 2] {
@@ -164,6 +177,9 @@ impl Control {
     pub async fn put_records(&self, records: Vec<NewRecord>) -> Result<(), ControlError> {
         let edit = self.replica.edit().await?;
         let (limiter, mut in_use) = (self.replica.limiter(), Vec::clone(&self.record_attributes()));
+        if let Some(limiter) = &limiter {
+            check_spelling(&records, &limiter.rules())?;
+        }
         // In order of key, so that every node's data folder takes an import a page at a time.
         let mut changes = BTreeMap::new();
         for new in records {
