@@ -151,6 +151,8 @@ fn warns_of_a_rule_that_can_never_match() {
         ("match: { method: PSOT }", "did you mean `POST`"),
         ("key: x-api-key", "did you mean `header.x-api-key`"),
         ("elastic: 50%", "no `shed`"),
+        ("cost: 2", "`cost` of 2, which can never fit"),
+        ("cost: 6, burst: 3, tiers: { pro: 5/s }", "the most is 5"),
     ] {
         assert!(warnings(fields).contains(reason), "{fields}: {}", warnings(fields));
     }
@@ -159,10 +161,29 @@ fn warns_of_a_rule_that_can_never_match() {
         "match: { path: /v1/** }, except: { path: /v1/* }",
         "match: [{ path: /a }, { path: /b }], except: { path: /a }",
         "match: { path: /a }, except: { path: /a, method: GET }",
-        "match: { ip: 10.0.0.0/7, method: PROPFIND, user: sam }",
+        "match: { ip: 10.0.0.0/7, method: PROPFIND }",
+        "cost: 2, burst: 2",
+        "cost: 2, soft: 100%",
+        "cost: 2, tiers: { partner: unlimited }",
     ] {
         assert_eq!(warnings(fields), "", "{fields}");
     }
+}
+
+#[test]
+fn warns_of_each_name_that_a_gateway_never_supplies() {
+    let warnings = |top: &str| {
+        let rule = "name: r, limit: 1/s, match: { url: /login }, key: [authorization, api_key]";
+        config(&format!("{top}\nrules: [{{ {rule} }}]")).warnings
+    };
+    let gateway = "upstream: http://127.0.0.1:3000";
+    for listen in ["", "listen: { check: off }"] {
+        let warnings = warnings(&format!("{gateway}\n{listen}"));
+        let meant: Vec<_> = warnings.iter().filter_map(|it| it.rsplit('`').nth(1)).collect();
+        assert_eq!(meant, ["path", "header.authorization", "header.api_key"]);
+    }
+    assert_eq!(warnings(&format!("{gateway}\nlisten: {{ check: '127.0.0.1:9081' }}")), [""; 0]);
+    assert_eq!(warnings(""), [""; 0]);
 }
 
 #[test]
