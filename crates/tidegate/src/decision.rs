@@ -101,8 +101,10 @@ impl Reading {
         self.reset_at.as_secs_ceil()
     }
 
+    /// Slots are few and come straight back, so they would hide an allowance that is running out.
     fn is_nearer_its_limit(&self, other: &Self) -> bool {
-        (self.remaining, other.reset_at) < (other.remaining, self.reset_at)
+        (self.window.is_none(), self.remaining, other.reset_at)
+            < (other.window.is_none(), other.remaining, self.reset_at)
     }
 }
 
@@ -123,7 +125,7 @@ impl Decision {
     }
 
     /// The verdict to tell the client of: the refusal with the longest wait or, if there is none,
-    /// the rule with the least remaining.
+    /// the rule with the least remaining, which is a `concurrent` one only if no other has figures.
     pub fn headline(&self) -> Option<&Verdict> {
         self.enforced().reduce(|best, next| {
             let is_more_telling = match (severity(next), severity(best)) {

@@ -45,6 +45,18 @@ rules: [{ name: minute, key: user, limit: 2/min }, { name: day, key: user, limit
         assert_eq!(fleet.request("user=ann").headline().unwrap().rule.name, "narrow");
     }
 
+    fn slots_are_described_only_when_they_refuse_or_nothing_else_has_figures(store: Backend) {
+        let fleet = store.file(
+            "rules:
+- { name: slots, key: user, concurrent: 1 }
+- { name: rate, match: { plan: paid }, key: user, limit: 9/min }",
+        );
+        let held = fleet.request("user=ann plan=paid");
+        assert_eq!((held.is_allowed(), reading(&held).remaining), (true, 8));
+        assert_eq!(refusing_rule(&fleet.request("user=ann plan=paid")), "slots");
+        assert_eq!(reading(&fleet.request("user=bob")).limit, 1);
+    }
+
     fn the_wait_and_the_remainder_are_exact_from_both_sides(store: Backend) {
         let mut rng = fastrand::Rng::with_seed(4);
         let fleet = store.rule("limit: 1/s");
