@@ -55,6 +55,17 @@ async fn a_temporary_record_lies_over_the_lasting_one() {
 }
 
 #[tokio::test]
+async fn a_temporary_tier_lies_over_lasting_limits_where_a_rule_has_that_tier() {
+    let node = start(RULES);
+    node.set_record("k1", json!({"limits": {"api": "7/30d", "yearly": "2000/year"}})).await;
+    node.set_record("k1", json!({"tier": "pro", "expires_in": "1h"})).await;
+    assert_eq!(node.limit_of("k1").await, 50);
+    assert_eq!(node.get("/v1/usage?rule=yearly&client=k1").await["limit"], 2000);
+    node.ok("DELETE", &format!("{K1}?temporary=true"), "").await;
+    assert_eq!(node.limit_of("k1").await, 7);
+}
+
+#[tokio::test]
 async fn a_client_is_named_by_any_spelling_or_by_its_digest() {
     let node = start(RULES);
     let record = node.set_record("a%2Fb%20c", json!({"tier": "pro"})).await;

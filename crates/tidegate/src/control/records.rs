@@ -116,8 +116,9 @@ impl Control {
     #[inline]
     pub fn record(&self, client: ClientId, now: Timestamp) -> Option<Arc<ClientRecord>> {
         let (table, now) = (&self.replica.table, self.replica.time.of_local(now));
+        let rules = || Some(self.replica.limiter()?.rules());
         match keys_of(client).map(|key| table.read(key, now, record_in)) {
-            [Some(lasting), Some(temporary)] => Some(Arc::new(lasting.under(&temporary))),
+            [Some(lasting), Some(temporary)] => Some(Arc::new(lasting.under(&temporary, rules))),
             [lasting, temporary] => lasting.or(temporary),
         }
     }

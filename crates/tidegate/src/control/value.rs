@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tidegate_core::rules::{Allowance, Attribute};
+use tidegate_core::rules::{Allowance, Attribute, RuleSet};
 
 /// What is known of one client. Every field is optional.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,9 +32,16 @@ pub struct ClientRecord {
 }
 
 impl ClientRecord {
-    /// This record with the fields that `top` sets laid over it.
-    pub(super) fn under(&self, top: &Self) -> Self {
-        let (base, top) = (self.clone(), top.clone());
+    /// This record with the fields that `top` sets laid over it. The tier of `top` also covers this
+    /// record's limits, under those of the `rules` that have such a tier.
+    pub(super) fn under(&self, top: &Self, rules: impl FnOnce() -> Option<Arc<RuleSet>>) -> Self {
+        let (mut base, top) = (self.clone(), top.clone());
+        if let Some(tier) = top.tier.as_deref().filter(|_| !base.limits.is_empty())
+            && let Some(rules) = rules()
+        {
+            let has_tier = |at: usize| rules.rules()[at].tiers.contains_key(tier);
+            base.limits.retain(|rule, _| !rules.position(rule).is_some_and(has_tier));
+        }
         Self {
             tier: top.tier.or(base.tier),
             limits: base.limits.into_iter().chain(top.limits).collect(),
