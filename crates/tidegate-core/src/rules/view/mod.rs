@@ -3,6 +3,7 @@
 mod conditions;
 mod explain;
 mod keys;
+mod redact;
 mod values;
 
 use std::borrow::Cow;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use serde::Serialize;
 use tidegate::http::{HttpRequest, error_of};
-use tidegate::rules::{Request, Source};
+use tidegate::rules::{Attribute, Request, Source};
 use tidegate::{ClientId, Decision, Limiter};
 
 use super::AccessLog;
@@ -20,6 +20,8 @@ use crate::gateway::UpstreamHealth;
 
 /// What nginx logs for a client that hung up before its answer.
 const CLIENT_LEFT: u16 = 499;
+
+static HOST: LazyLock<Attribute> = LazyLock::new(|| "host".parse().expect("a built-in attribute"));
 
 /// Written when it is dropped, so however the request ends.
 pub(in crate::gateway) struct Entry {
@@ -52,14 +54,20 @@ struct Line {
 impl AccessLog {
     pub(in crate::gateway) fn begin(self: &Arc<Self>, request: &HttpRequest<'_>) -> Box<Entry> {
         let path = request.target().and_then(|target| target.split('?').next());
+        let limiter = &self.node.limiter;
+        let (host, redacted) = limiter.with_view(request, |view| {
+            let host = view.value(&HOST).ok().flatten();
+            let host = host.map(|host| String::from_utf8_lossy(&host).into_owned());
+            (host, view.redacted_path(limiter.digester()))
+        });
         let line = Line {
             time: format!("{:.6}", jiff::Timestamp::now()),
             ip: request.ip(),
             method: request.method().map(str::to_owned),
-            host: request.host().map(str::to_owned),
-            path: path.map(str::to_owned),
+            host,
+            path: redacted.or_else(|| path.map(str::to_owned)),
             status: CLIENT_LEFT,
-            attributes: key_digests(&self.node.limiter, request),
+            attributes: key_digests(limiter, request),
             ..Line::default()
         };
         Box::new(Entry { log: self.clone(), started: Instant::now(), line })
@@ -73,12 +81,12 @@ fn key_digests(limiter: &Limiter, request: &HttpRequest<'_>) -> BTreeMap<String,
     limiter.with_view(request, |view| {
         let candidates = view.candidates().filter_map(|position| rules.rules().get(position));
         for attribute in candidates.flat_map(|rule| rule.key.attributes()) {
-            let is_logged_plainly = matches!(
+            let has_own_field = matches!(
                 attribute.source(),
                 Source::Ip | Source::Method | Source::Host | Source::Path | Source::Param
             );
             // The body has not been read.
-            if !is_logged_plainly && attribute.source() != Source::Body {
+            if !has_own_field && attribute.source() != Source::Body {
                 let client = view.client_by(attribute, digester).ok().flatten();
                 digests.insert(attribute.to_string(), client.map(|client| client.id));
             }
