@@ -7,7 +7,7 @@ use axum::extract::State;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use tidegate::control::Switch;
-use tidegate::rules::{Client, Rule, RuleSet};
+use tidegate::rules::{Client, Key, Rule, RuleSet};
 use tidegate::{Check, ClientId, Limiter, Plan, Reading, Verdict};
 use tracing::info;
 use utoipa::ToSchema;
@@ -56,6 +56,17 @@ pub(crate) struct Standing {
     pub(crate) records: Vec<Record>,
     /// What the node that answered has refused it lately.
     pub(crate) denials: Vec<Denials>,
+    /// The rules that may refuse it all the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unchecked: Vec<Unchecked>,
+}
+
+/// A rule with a compound key, whose counts are found only with a `client` for each part.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Unchecked {
+    pub(crate) rule: String,
+    /// The attributes that the rule counts by.
+    pub(crate) key: Vec<String>,
 }
 
 /// One rule's recent refusals of a client.
@@ -96,7 +107,7 @@ impl Look {
         Usage {
             rule: rule.name.clone(),
             kind: rule.allowance.kind().into(),
-            key: rule.key.attributes().iter().map(ToString::to_string).collect(),
+            key: key_of(rule),
             state,
             who: Who::of(limiter, self.client),
             limit: reading.map(|reading| reading.limit),
@@ -165,9 +176,19 @@ impl<'a> Search<'a> {
         rules.into_iter().flatten().filter(|look| look.is_likely || look.is_used()).collect()
     }
 
+    /// Those of the `wanted` rules that have a compound key and none of these `looks`.
+    fn unchecked(&self, looks: &[Look], wanted: fn(&Rule) -> bool) -> Vec<Unchecked> {
+        let is_missed = |rule: &Rule| {
+            matches!(rule.key, Key::All(_)) && looks.iter().all(|look| look.rule.name != rule.name)
+        };
+        let missed = self.rules.rules().iter().filter(|rule| is_missed(rule) && wanted(rule));
+        missed.map(|rule| Unchecked { rule: rule.name.clone(), key: key_of(rule) }).collect()
+    }
+
     async fn standing(&self, node: &Node) -> Standing {
         let (limiter, clients) = (self.limiter, self.found.clients(&self.rules));
-        let rules: Vec<_> = self.everywhere().await.iter().map(|it| it.usage(limiter)).collect();
+        let looks = self.everywhere().await;
+        let rules: Vec<_> = looks.iter().map(|it| it.usage(limiter)).collect();
         let bans = clients.iter().filter_map(|client| limiter.control().ban_of(client.id));
         let bans: Vec<_> = bans.map(|ban| Ban::new(limiter, ban)).collect();
         let mut addresses = clients.iter().filter_map(|client| client.address);
@@ -188,8 +209,13 @@ impl<'a> Search<'a> {
             bans,
             records: records.filter_map(|layers| Record::of(limiter, layers[0].client)).collect(),
             denials: denials.collect(),
+            unchecked: self.unchecked(&looks, |_| true),
         }
     }
+}
+
+fn key_of(rule: &Rule) -> Vec<String> {
+    rule.key.attributes().iter().map(ToString::to_string).collect()
 }
 
 fn store_down(rule: &str) -> ApiError {
@@ -218,6 +244,9 @@ pub(crate) struct Reset {
     /// The rules whose count was cleared.
     pub(crate) reset: Vec<String>,
     pub(crate) bans_lifted: usize,
+    /// The rate limits that may still refuse it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unchecked: Vec<Unchecked>,
 }
 
 /// Reset a client's usage
@@ -229,16 +258,17 @@ pub(crate) struct Reset {
 pub(super) async fn reset(State(node): NodeState, sought: Sought) -> Result<Json<Reset>> {
     apart(async move {
         let (limiter, search) = (&node.limiter, Search::new(&node.limiter, &sought).await);
-        let (looks, clients) = match &sought.rule {
+        let (unchecked, looks, clients) = match &sought.rule {
             Some(name) => {
                 let look = search.under(name).await?;
                 let client = look.client;
-                (vec![look], vec![client])
+                (Vec::new(), vec![look], vec![client])
             }
             None => {
                 let mut looks = search.everywhere().await;
                 looks.retain(|look| is_rate_of_one_client(&look.rule));
-                (looks, search.found.clients(&search.rules))
+                let unchecked = search.unchecked(&looks, is_rate_of_one_client);
+                (unchecked, looks, search.found.clients(&search.rules))
             }
         };
         let mut reset = Vec::new();
@@ -251,7 +281,8 @@ pub(super) async fn reset(State(node): NodeState, sought: Sought) -> Result<Json
         }
         reset.dedup();
         limiter.control().save().await;
-        Ok(Json(Reset { reset, bans_lifted: bans::lift_all(limiter, &clients).await? }))
+        let bans_lifted = bans::lift_all(limiter, &clients).await?;
+        Ok(Json(Reset { reset, bans_lifted, unchecked }))
     })
     .await
 }

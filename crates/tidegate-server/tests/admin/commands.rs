@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tidegate_testkit::{Certificates, Tidegate, free_address, repository};
 
 use crate::support::{BINARY, Node, RULES, start};
@@ -49,6 +49,22 @@ async fn support_sees_why_a_client_is_blocked_and_unblocks_it() {
     assert_eq!(usage["remaining"], 2);
     node.run(&format!("client delete header.x-api-key {key}"));
     assert_eq!(node.limit_of(key).await, 3);
+}
+
+#[tokio::test]
+async fn a_rule_that_needs_more_values_is_named_with_how_to_ask() {
+    let node = start(&format!("{RULES}  - {{ name: login, key: [ip, user], limit: 1/30d }}"));
+    node.check(json!({"rule": "login", "client": ["192.0.2.1", "sam"]})).await;
+    assert!(node.run("usage 192.0.2.1").starts_with("Not blocked by the rules that were checked."));
+    for (command, start) in [("usage", "Blocked by rule login."), ("reset", "Reset login.")] {
+        let partly = node.run(&format!("{command} 192.0.2.1"));
+        assert!(
+            partly.contains(&format!("tidegate {command} --rule login <ip> <user>")),
+            "{partly}"
+        );
+        let wholly = node.run(&format!("{command} 192.0.2.1 sam"));
+        assert!(wholly.starts_with(start) && !wholly.contains("not checked"), "{wholly}");
+    }
 }
 
 #[track_caller]

@@ -5,7 +5,7 @@ use http::Method;
 
 use super::api::{Api, Call};
 use super::show::{self, counted, or_dash, table, time};
-use crate::admin::usage::{Reset, Standing, Usage, UsageAnswer};
+use crate::admin::usage::{Reset, Standing, Unchecked, Usage, UsageAnswer};
 
 pub(super) const USAGE_EXAMPLES: &str = "Examples:
   tidegate usage k123
@@ -54,12 +54,23 @@ impl Sought {
     }
 
     pub(super) async fn reset(&self, api: &Api) -> Result<()> {
-        let words = |Reset { reset, bans_lifted }| {
+        let words = |Reset { reset, bans_lifted, unchecked }| {
             let rules = if reset.is_empty() { "no rule".into() } else { reset.join(", ") };
-            format!("Reset {rules}. Lifted {}.", counted(bans_lifted, "ban"))
+            let rest = how_to_ask("reset", &unchecked);
+            format!("Reset {rules}. Lifted {}.{rest}", counted(bans_lifted, "ban"))
         };
         api.report(self.call(Method::DELETE, "/v1/usage"), words).await
     }
+}
+
+fn how_to_ask(command: &str, unchecked: &[Unchecked]) -> String {
+    let line = |Unchecked { rule, key }: &Unchecked| {
+        let values = key.join("> <");
+        format!(
+            "\nRule {rule} was not checked; it needs: tidegate {command} --rule {rule} <{values}>"
+        )
+    };
+    unchecked.iter().map(line).collect()
 }
 
 fn rules(rules: &[Usage]) -> String {
@@ -85,7 +96,8 @@ fn standing(standing: &Standing) -> String {
         [] if standing.rules.iter().any(|usage| usage.store_down) => {
             "Unknown: a store is down".into()
         }
-        [] => "Not blocked".into(),
+        [] if standing.unchecked.is_empty() => "Not blocked".into(),
+        [] => "Not blocked by the rules that were checked".into(),
         causes => format!("Blocked by {}", causes.join(", ")),
     };
     let denials = standing.denials.iter().map(|denials| {
@@ -97,7 +109,8 @@ fn standing(standing: &Standing) -> String {
         ]
     });
     format!(
-        "{verdict}.\n\n{}{}{}{}",
+        "{verdict}.{}\n\n{}{}{}{}",
+        how_to_ask("usage", &standing.unchecked),
         rules(&standing.rules),
         show::bans(&standing.bans),
         table(["DENIED HERE BY", "CLIENT", "TIMES", "LAST AT"], denials),
