@@ -20,12 +20,15 @@ pub(crate) struct ApiError {
     error: String,
     /// The cause, for people.
     pub(super) message: String,
+    /// With `conflict`: the version in force, which is the `base_version` to give.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<u64>,
 }
 
 impl ApiError {
     pub(crate) fn new(status: StatusCode, message: impl Display) -> Self {
         let error = status.canonical_reason().unwrap_or_default().to_lowercase().replace(' ', "_");
-        Self { status, error, message: message.to_string() }
+        Self { status, error, message: message.to_string(), version: None }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -45,7 +48,9 @@ impl ApiError {
 impl From<ControlError> for ApiError {
     fn from(error: ControlError) -> Self {
         match error {
-            ControlError::Conflict { .. } => Self::new(StatusCode::CONFLICT, error),
+            ControlError::Conflict { current } => {
+                Self { version: Some(current), ..Self::new(StatusCode::CONFLICT, error) }
+            }
             ControlError::Store(_) => Self::store_unavailable(error),
             ControlError::Full { .. } | ControlError::DataDir { .. } => {
                 Self::new(StatusCode::INSUFFICIENT_STORAGE, error)

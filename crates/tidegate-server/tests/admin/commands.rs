@@ -84,6 +84,16 @@ fn a_command_that_fails_says_why() {
     );
 }
 
+#[test]
+fn a_publication_without_its_base_says_which_to_give() {
+    let node = start(&format!("rules_from: store{RULES}"));
+    fs::write(node.directory().join("rules.yaml"), RULES).unwrap();
+    node.run("rules publish rules.yaml");
+    for command in ["rules publish rules.yaml", "rules rollback 1"] {
+        assert!(failure(&node, command).contains("again with `--base 1`"), "{command}");
+    }
+}
+
 #[tokio::test]
 async fn a_guarded_listener_takes_its_token_over_tls() {
     let certificates = Certificates::generate();

@@ -130,9 +130,13 @@ impl Api {
             return Ok(body);
         }
         let answer = serde_json::from_slice::<serde_json::Value>(&body.collect().await?.to_bytes());
-        match answer.unwrap_or_default()["message"].as_str() {
+        let answer = answer.unwrap_or_default();
+        match answer["message"].as_str() {
             _ if status == StatusCode::UNAUTHORIZED => {
                 bail!("{admin} needs its token: set TIDEGATE_ADMIN_TOKEN, or pass `--token`")
+            }
+            Some(message) if let Some(version) = answer["version"].as_u64() => {
+                bail!("{message} with `--base {version}`")
             }
             Some(message) => bail!("{message}"),
             None => bail!("{admin} answered {status}"),
