@@ -5,7 +5,7 @@ use std::fmt;
 
 use http::StatusCode;
 use serde::de::value::SeqAccessDeserializer;
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 use tidegate::rules::{Attribute, Attributes};
 use tidegate::{Check, Limiter};
@@ -26,13 +26,13 @@ pub(super) struct Question<'a> {
     /// Boxed, so that a batch of direct questions stays small.
     #[serde(borrow)]
     attributes: Option<Box<Described<'a>>>,
-    cost: Option<u64>,
+    cost: Option<Cost>,
 }
 
 impl Question<'_> {
     /// Begins the check. Those begun one after another are decided in that order.
     pub(super) fn ask(&self, limiter: &Limiter) -> Result<Check, Problem> {
-        let mut plan = limiter.plan();
+        let (mut plan, cost) = (limiter.plan(), self.cost.map(|Cost(units)| units));
         match (&self.rule, &self.client, &self.attributes) {
             (Some(Name(rule)), client, None) => {
                 let parts = match client {
@@ -40,10 +40,10 @@ impl Question<'_> {
                     Some(Client::Several(values)) => values,
                     None => &[],
                 };
-                plan.add_rule(rule, parts, self.cost)
+                plan.add_rule(rule, parts, cost)
                     .map_err(|error| Problem::new(StatusCode::NOT_FOUND, "unknown_rule", error))?;
             }
-            (None, None, Some(request)) => drop(plan.add_request(&request.0, self.cost)),
+            (None, None, Some(request)) => drop(plan.add_request(&request.0, cost)),
             (Some(_), _, Some(_)) => {
                 return Err(Problem::bad_request("give `rule` or `attributes`, not both"));
             }
@@ -84,6 +84,37 @@ enum Client<'a> {
 
 /// A request's attributes. One that is `null` is missing.
 struct Described<'a>(Attributes<'a>);
+
+/// A whole number, which some languages write as `1.0`.
+#[derive(Clone, Copy)]
+struct Cost(u64);
+
+impl<'de> Deserialize<'de> for Cost {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Whole;
+
+        impl Visitor<'_> for Whole {
+            type Value = Cost;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a whole number as the `cost`, 0 or more")
+            }
+
+            fn visit_u64<E>(self, units: u64) -> Result<Cost, E> {
+                Ok(Cost(units))
+            }
+
+            fn visit_f64<E: Error>(self, units: f64) -> Result<Cost, E> {
+                if units < 0.0 || units.fract() != 0.0 {
+                    return Err(E::invalid_value(Unexpected::Float(units), &self));
+                }
+                Ok(Cost(units as u64))
+            }
+        }
+
+        deserializer.deserialize_u64(Whole)
+    }
+}
 
 /// The methods of a visitor that makes its value from the text of any scalar.
 macro_rules! visit_scalars {

@@ -122,6 +122,8 @@ async fn a_mistake_is_named_and_costs_nothing() {
         (r#"{"client":"a","attributes":{}}"#, 400, "`client`"),
         (r#"{"rule":"api","client":"a","cost":-1}"#, 400, "-1"),
         (r#"{"rule":"api","client":"a","cost":1.5}"#, 400, "1.5"),
+        (r#"{"rule":"api","client":"a","cost":-1.0}"#, 400, "a whole number as the `cost`"),
+        (r#"{"rule":"api","client":"a","cost":"1"}"#, 400, "a whole number as the `cost`"),
         (r#"{"rule":"api","client":"a","cots":2}"#, 400, "cots"),
         (r#"{"rule":"api","client":{"a":1}}"#, 400, "map"),
         (r#"{"attributes":{"haeder.x-api-key":"a"}}"#, 400, "`header.x-api-key`"),
@@ -132,6 +134,12 @@ async fn a_mistake_is_named_and_costs_nothing() {
         assert!(reply.json()["message"].as_str().unwrap().contains(cause), "{reply:?}");
     }
     assert_eq!(service.remaining("api", "a").await, 3);
+}
+
+#[tokio::test]
+async fn a_whole_cost_may_be_written_as_a_float() {
+    let body = r#"{"rule":"api","client":"a","cost":2.0}"#;
+    assert_eq!(Service::start(RULES).post("/v1/check", body).await.json()["remaining"], 1);
 }
 
 #[tokio::test]
