@@ -25,6 +25,21 @@ tidegate() {
   done
 }
 
+# Never the system's nginx: one of our own, with the example, which ends with the session.
+nginx() {
+  {
+    echo 'daemon off; master_process off; pid nginx.pid; events {} http { access_log off;'
+    for kind in client_body proxy fastcgi uwsgi scgi; do echo "${kind}_temp_path $kind;"; done
+    sed "s/listen 8080/listen $PROXY/" examples/nginx/nginx.conf
+    echo '}'
+  } > nginx.conf
+  "$NGINX" -e stderr -p . -c nginx.conf &
+  until [ -s nginx.pid ]; do
+    kill -0 $! || return 1
+    sleep 0.02
+  done
+}
+
 listeners() {
   printf '\nlisten: { proxy: "%s", check: "%s", admin: "%s" }\n' "$PROXY" "$CHECK" "$ADMIN"
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use tidegate_testkit::redis::Redis;
-use tidegate_testkit::{Process, Upstream, free_address, repository};
+use tidegate_testkit::{Process, Upstream, free_address, program, repository};
 
 use crate::BINARY;
 use crate::page::Page;
@@ -18,7 +18,7 @@ const LOG_LINE: &str =
     "192.0.2.7 - - [04/Jan/2027:12:00:00 +0000] \"GET /v1/orders HTTP/1.1\" 200 2 \"-\" \"curl\"\n";
 
 #[test]
-#[ignore = "needs redis-server and curl"]
+#[ignore = "needs redis-server, nginx and curl"]
 fn the_commands_of_every_page_work() {
     let faults: Vec<_> = Page::all().iter().filter_map(|page| run(page).err()).collect();
     assert!(faults.is_empty(), "\n{}", faults.join("\n\n"));
@@ -70,6 +70,7 @@ fn run(page: &Page) -> Result<(), String> {
             .map(|(name, it)| (name, it.to_string())),
     );
     bash.env("BINARY", BINARY).env("TIDEGATE_ADMIN", format!("http://{admin}"));
+    bash.env("NGINX", program("nginx"));
     let mut shell = Process::spawn(&mut bash);
     let (status, output) = (shell.wait(), shell.logs());
 
