@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tidegate_testkit::{Certificates, Tidegate, free_address, repository};
 
 use crate::support::{BINARY, Node, RULES, start};
@@ -51,6 +51,22 @@ async fn support_sees_why_a_client_is_blocked_and_unblocks_it() {
     assert_eq!(node.limit_of(key).await, 3);
 }
 
+#[tokio::test]
+async fn a_rule_that_needs_more_values_is_named_with_how_to_ask() {
+    let node = start(&format!("{RULES}  - {{ name: login, key: [ip, user], limit: 1/30d }}"));
+    node.check(json!({"rule": "login", "client": ["192.0.2.1", "sam"]})).await;
+    assert!(node.run("usage 192.0.2.1").starts_with("Not blocked by the rules that were checked."));
+    for (command, start) in [("usage", "Blocked by rule login."), ("reset", "Reset login.")] {
+        let partly = node.run(&format!("{command} 192.0.2.1"));
+        assert!(
+            partly.contains(&format!("tidegate {command} --rule login <ip> <user>")),
+            "{partly}"
+        );
+        let wholly = node.run(&format!("{command} 192.0.2.1 sam"));
+        assert!(wholly.starts_with(start) && !wholly.contains("not checked"), "{wholly}");
+    }
+}
+
 #[track_caller]
 fn failure(node: &Tidegate, words: &str) -> String {
     let output = node.command(words);
@@ -66,6 +82,16 @@ fn a_command_that_fails_says_why() {
     assert!(
         failure(&node, &format!("ban list --admin {}", free_address())).contains("cannot reach")
     );
+}
+
+#[test]
+fn a_publication_without_its_base_says_which_to_give() {
+    let node = start(&format!("rules_from: store{RULES}"));
+    fs::write(node.directory().join("rules.yaml"), RULES).unwrap();
+    node.run("rules publish rules.yaml");
+    for command in ["rules publish rules.yaml", "rules rollback 1"] {
+        assert!(failure(&node, command).contains("again with `--base 1`"), "{command}");
+    }
 }
 
 #[tokio::test]
