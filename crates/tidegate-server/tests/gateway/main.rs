@@ -6,6 +6,7 @@ mod drain;
 mod forwarding;
 mod framing;
 mod guards;
+mod http2_clients;
 mod limits;
 mod reload;
 mod shedding;

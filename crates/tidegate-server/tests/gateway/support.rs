@@ -2,6 +2,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use bytes::Bytes;
+use h2::client::SendRequest;
 use http::Response;
 use tidegate_testkit::{Client, PATIENCE, Tidegate, Upstream, eventually, full};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -43,6 +45,15 @@ pub(crate) fn holding() -> (Upstream, Arc<Semaphore>) {
         }
     });
     (upstream, permits)
+}
+
+/// An HTTP/2 connection on which each response may be `window` bytes ahead of its reader.
+pub(crate) async fn http2(address: SocketAddr, window: u32) -> SendRequest<Bytes> {
+    let socket = TcpStream::connect(address).await.unwrap();
+    let handshake = h2::client::Builder::new().initial_window_size(window).handshake(socket);
+    let (sender, connection) = handshake.await.unwrap();
+    tokio::spawn(connection);
+    sender
 }
 
 /// A connection that sends whatever bytes it is told to.

@@ -88,7 +88,7 @@ impl Activity {
 impl InFlight {
     /// Whether the response should tell an HTTP/1.1 client to close the connection.
     pub(super) fn is_last(&self) -> bool {
-        self.activity.drain.is_started() && !self.activity.is_http2
+        self.activity.drain.is_started()
     }
 
     /// Notes whether the response has something for the client, or waits for the upstream.

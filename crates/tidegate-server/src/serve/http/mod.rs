@@ -2,6 +2,7 @@
 
 mod activity;
 mod body;
+mod http2;
 mod io;
 
 use std::convert::Infallible;
@@ -17,7 +18,7 @@ use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Body;
 use hyper::body::Incoming;
-use hyper::server::conn::{http1, http2};
+use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
@@ -35,8 +36,6 @@ use super::{Drain, Node, Stream};
 pub(crate) const MAX_HEAD_BYTES: usize = 64 * 1024;
 /// What one connection or stream buffers in each direction, however large the body.
 pub(crate) const MAX_BUFFER_BYTES: usize = 128 * 1024;
-/// Browsers open at most 100 streams.
-const MAX_STREAMS: u32 = 200;
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -79,7 +78,27 @@ pub(super) async fn serve_until<F, B>(
         () = drain.closing() => return,
     };
     let Ok(Ok(is_http2)) = is_http2 else { return };
-    let activity = Arc::new(Activity::new(drain.clone(), is_http2));
+    let outcome = if is_http2 {
+        Box::pin(http2::serve(drain, stream, timeouts, respond)).await
+    } else {
+        serve_http1(drain, stream, timeouts, respond).await
+    };
+    if let Err(error) = outcome {
+        debug!(%error, "a connection ended early");
+    }
+}
+
+async fn serve_http1<F, B>(
+    drain: &Drain,
+    stream: Stream,
+    timeouts: Timeouts,
+    respond: impl Fn(Request<Incoming>) -> F + 'static,
+) -> Result<(), BoxError>
+where
+    F: Future<Output = Response<B>> + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
+{
+    let activity = Arc::new(Activity::new(drain.clone(), false));
     let watchdog = Watchdog::new(activity.clone(), timeouts);
     let io = TokioIo::new(WatchedIo::new(stream, activity.clone()));
     let service = service_fn(move |request| {
@@ -91,16 +110,8 @@ pub(super) async fn serve_until<F, B>(
             Ok::<_, Infallible>(response.map(|body| TrackedBody::new(body, in_flight)))
         })
     });
-    let outcome = if is_http2 {
-        let connection = Box::pin(http2_server().serve_connection(io, service));
-        supervise(connection, |it| it.graceful_shutdown(), watchdog, drain).await
-    } else {
-        let connection = Box::pin(http1_server().serve_connection(io, service).with_upgrades());
-        supervise(connection, |it| it.graceful_shutdown(), watchdog, drain).await
-    };
-    if let Err(error) = outcome {
-        debug!(%error, "a connection ended early");
-    }
+    let connection = Box::pin(http1_server().serve_connection(io, service).with_upgrades());
+    supervise(connection, |it| it.graceful_shutdown(), watchdog, drain).await
 }
 
 /// Runs a connection. When its time is up it is asked to `close`, and then dropped.
@@ -147,15 +158,6 @@ fn http1_server() -> http1::Builder {
     builder.max_header_size(MAX_HEAD_BYTES).max_buf_size(MAX_BUFFER_BYTES);
     // One `send` of a copied buffer is cheaper than a `writev` of its pieces.
     builder.writev(false).header_read_timeout(None);
-    builder
-}
-
-fn http2_server() -> http2::Builder<LocalExecutor> {
-    let mut builder = http2::Builder::new(LocalExecutor);
-    builder
-        .max_concurrent_streams(MAX_STREAMS)
-        .max_header_list_size(MAX_HEAD_BYTES as u32)
-        .max_send_buf_size(MAX_BUFFER_BYTES);
     builder
 }
 

@@ -1,0 +1,66 @@
+//! Serves one HTTP/2 connection.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::header::CONTENT_LENGTH;
+use http::{Method, Request, Response};
+use http_body::Body;
+use http_body_util::{Either, Empty};
+use hyper::body::Incoming;
+use hyper::server::conn::http2::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tidegate::config::serving::Timeouts;
+
+use super::activity::{Activity, Watchdog};
+use super::body::TrackedBody;
+use super::io::WatchedIo;
+use super::{BoxError, LocalExecutor, MAX_BUFFER_BYTES, MAX_HEAD_BYTES, supervise};
+use crate::serve::{Drain, Stream};
+
+/// Browsers open at most 100 streams.
+const MAX_STREAMS: u32 = 200;
+
+pub(super) async fn serve<F, B>(
+    drain: &Drain,
+    stream: Stream,
+    timeouts: Timeouts,
+    respond: impl Fn(Request<Incoming>) -> F + 'static,
+) -> Result<(), BoxError>
+where
+    F: Future<Output = Response<B>> + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
+{
+    let activity = Arc::new(Activity::new(drain.clone(), true));
+    let watchdog = Watchdog::new(activity.clone(), timeouts);
+    let io = WatchedIo::new(stream, activity.clone());
+    let mut builder = Builder::new(LocalExecutor);
+    builder
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEAD_BYTES as u32)
+        .max_send_buf_size(MAX_BUFFER_BYTES);
+    let service = service_fn(move |request: Request<Incoming>| {
+        let in_flight = activity.begin();
+        let is_head = request.method() == Method::HEAD;
+        respond(request).map(move |response| {
+            let response = bare_if(is_head, response);
+            Ok::<_, Infallible>(response.map(|body| TrackedBody::new(body, in_flight)))
+        })
+    });
+    let connection = Box::pin(builder.serve_connection(TokioIo::new(io), service));
+    supervise(connection, |it| it.graceful_shutdown(), watchdog, drain).await
+}
+
+/// hyper leaves out the body of an answer to `HEAD` only over HTTP/1.1.
+fn bare_if<B: Body>(is_head: bool, mut response: Response<B>) -> Response<Either<B, Empty<Bytes>>> {
+    if !is_head {
+        return response.map(Either::Left);
+    }
+    if let Some(length @ 1..) = response.body().size_hint().exact() {
+        response.headers_mut().entry(CONTENT_LENGTH).or_insert(length.into());
+    }
+    response.map(|_| Either::Right(Empty::new()))
+}
