@@ -43,6 +43,14 @@ impl Download {
     }
 }
 
+impl Drop for Download {
+    fn drop(&mut self) {
+        if let Some((Hold { upload: Some(upload), .. }, _)) = &self.hold {
+            upload.abandon();
+        }
+    }
+}
+
 impl Body for Download {
     type Data = Bytes;
     type Error = io::Error;

@@ -40,7 +40,7 @@ impl<'a> Exchange<'a> {
         balancer: &Balancer,
         body: RequestBody<Incoming>,
     ) -> Result<(Response<Incoming>, Hold), Failure> {
-        let (mut body, upload) = Upload::new(body);
+        let (mut body, upload) = Upload::new(body, self.head.version);
         self.upload = upload;
         let (mut tried, mut is_retry) = (Tried::default(), false);
         loop {

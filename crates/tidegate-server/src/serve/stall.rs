@@ -19,10 +19,15 @@ impl Stall {
         Self { limit, timer: None, waiting: false }
     }
 
+    /// Notes progress, so that the next wait has the whole limit.
+    pub(crate) fn reset(&mut self) {
+        self.waiting = false;
+    }
+
     /// Passes on the outcome of a poll, unless all have been pending for the whole limit.
     pub(crate) fn watch<T>(&mut self, cx: &mut Context<'_>, poll: Poll<T>) -> Poll<io::Result<T>> {
         if poll.is_ready() {
-            self.waiting = false;
+            self.reset();
             return poll.map(Ok);
         }
         let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(self.limit)));

@@ -1,9 +1,16 @@
 //! Clients that speak HTTP/2, whose streams share a connection but not a fate.
 
-use http::Request;
-use tidegate_testkit::{Tidegate, free_address};
+use bytes::Bytes;
+use futures_util::stream;
+use http::{Request, Response};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use tidegate_testkit::{
+    Client, PATIENCE, Tidegate, Upstream, eventually, free_address, full, streamed,
+};
+use tokio::time::timeout;
 
-use crate::support::{BINARY, http2};
+use crate::support::{BINARY, holding, http2, status};
 
 #[tokio::test]
 async fn the_servers_own_answer_to_head_has_a_length_and_no_body() {
@@ -17,5 +24,41 @@ async fn the_servers_own_answer_to_head_has_a_length_and_no_body() {
         assert_eq!(response.status(), expected);
         assert_ne!(response.headers()["content-length"], "0");
         assert!(response.body_mut().data().await.is_none());
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_is_not_read_is_reset_alone_however_busy_its_neighbours_are() {
+    let (others, permits) = holding();
+    let files = Upstream::start(|request| async move {
+        if request.method() == "GET" {
+            return Response::new(full(""));
+        }
+        tokio::spawn(request.into_body().collect());
+        let endless = std::iter::repeat(Bytes::from(vec![7; 1 << 16]));
+        Response::new(StreamBody::new(stream::iter(endless.map(Frame::data).map(Ok))).boxed())
+    });
+    for protocol in ["http1", "http2"] {
+        let yaml = format!(
+            "upstream: {}\ntimeouts: {{ client: 500ms }}
+routes: [{{ match: {{ path: /file }}, upstream: {{ url: '{}', protocol: {protocol} }} }}]
+rules: [{{ name: slots, match: {{ path: /file }}, concurrent: 1 }}]",
+            others.url(),
+            files.url()
+        );
+        let node = Tidegate::start(BINARY, &yaml);
+        let client = Client::new().http2();
+        let (upload, body) = streamed();
+        upload.send("never ends".into()).unwrap();
+        let unread = client.post(node.proxy_url("/file")).streamed_body(body).stream().await;
+        let neighbour = tokio::spawn(client.get(node.proxy_url("/held")).send());
+        eventually("the slot to come back", async || {
+            assert_eq!(client.get(node.proxy_url("/")).send().await.status, 200);
+            status(&node, "/file").await == 200
+        })
+        .await;
+        assert!(timeout(PATIENCE, unread.into_body().collect()).await.expect(protocol).is_err());
+        permits.add_permits(1);
+        assert_eq!(neighbour.await.unwrap().status, 200);
     }
 }

@@ -23,8 +23,6 @@ pub(super) struct Activity {
     /// Changes whenever the client does what it is being waited for.
     progress: AtomicU32,
     in_flight: AtomicU32,
-    /// HTTP/2 responses that wait for the client to open its flow-control window.
-    unread: AtomicU32,
     is_http2: bool,
     /// Whether the client owes the rest of a request's head, or its first request.
     head_is_due: AtomicBool,
@@ -33,7 +31,6 @@ pub(super) struct Activity {
 /// A request, from its head until the end of its response.
 pub(super) struct InFlight {
     activity: Arc<Activity>,
-    is_unread: bool,
 }
 
 fn add(counter: &AtomicU32, amount: i32) {
@@ -46,7 +43,6 @@ impl Activity {
             drain,
             progress: AtomicU32::new(0),
             in_flight: AtomicU32::new(0),
-            unread: AtomicU32::new(0),
             is_http2,
             head_is_due: AtomicBool::new(true),
         }
@@ -56,7 +52,7 @@ impl Activity {
         self.head_is_due.store(false, Relaxed);
         add(&self.in_flight, 1);
         add(&self.progress, 1);
-        InFlight { activity: self.clone(), is_unread: false }
+        InFlight { activity: self.clone() }
     }
 
     /// HTTP/2 reads and writes for pings too, which show no progress.
@@ -76,7 +72,8 @@ impl Activity {
     /// How long the client may leave things as they are, if it is the one being waited for.
     fn patience(&self, timeouts: &Timeouts) -> Option<Duration> {
         if self.in_flight.load(Relaxed) > 0 {
-            (self.unread.load(Relaxed) > 0).then_some(timeouts.client)
+            // A body, a socket and an HTTP/2 stream each have a timeout of their own.
+            None
         } else if self.head_is_due.load(Relaxed) {
             Some(timeouts.header)
         } else {
@@ -90,22 +87,10 @@ impl InFlight {
     pub(super) fn is_last(&self) -> bool {
         self.activity.drain.is_started()
     }
-
-    /// Notes whether the response has something for the client, or waits for the upstream.
-    /// Over HTTP/1.1 a client that does not read stalls the socket, which has its own timeout.
-    pub(super) fn set_unread(&mut self, is_unread: bool) {
-        let activity = &self.activity;
-        if activity.is_http2 {
-            add(&activity.unread, i32::from(is_unread) - i32::from(self.is_unread));
-            add(&activity.progress, 1);
-            self.is_unread = is_unread;
-        }
-    }
 }
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        self.set_unread(false);
         add(&self.activity.in_flight, -1);
     }
 }
@@ -125,9 +110,9 @@ impl Watchdog {
 
     /// Resolves once the client has kept the connection waiting for too long.
     pub(super) async fn expired(&mut self) {
-        let Timeouts { header, idle, client, .. } = self.timeouts;
+        let Timeouts { header, idle, .. } = self.timeouts;
         loop {
-            sleep(header.min(idle).min(client) / LOOKS_PER_TIMEOUT).await;
+            sleep(header.min(idle) / LOOKS_PER_TIMEOUT).await;
             let patience = self.activity.patience(&self.timeouts);
             let seen = (self.activity.progress.load(Relaxed), patience);
             if seen != self.seen {

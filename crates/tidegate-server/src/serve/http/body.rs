@@ -56,8 +56,7 @@ pin_project_lite::pin_project! {
 }
 
 impl<B> TrackedBody<B> {
-    pub(super) fn new(body: B, mut in_flight: InFlight) -> Self {
-        in_flight.set_unread(true);
+    pub(super) fn new(body: B, in_flight: InFlight) -> Self {
         Self { body, in_flight }
     }
 }
@@ -70,10 +69,7 @@ impl<B: Body> Body for TrackedBody<B> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        let this = self.project();
-        let poll = this.body.poll_frame(cx);
-        this.in_flight.set_unread(poll.is_ready());
-        poll
+        self.project().body.poll_frame(cx)
     }
 
     fn is_end_stream(&self) -> bool {

@@ -18,7 +18,8 @@ use tidegate::config::serving::Timeouts;
 use super::activity::{Activity, Watchdog};
 use super::body::TrackedBody;
 use super::io::WatchedIo;
-use super::{BoxError, LocalExecutor, MAX_BUFFER_BYTES, MAX_HEAD_BYTES, supervise};
+use super::readers::Readers;
+use super::{BoxError, MAX_BUFFER_BYTES, MAX_HEAD_BYTES, supervise};
 use crate::serve::{Drain, Stream};
 
 /// Browsers open at most 100 streams.
@@ -37,16 +38,17 @@ where
     let activity = Arc::new(Activity::new(drain.clone(), true));
     let watchdog = Watchdog::new(activity.clone(), timeouts);
     let io = WatchedIo::new(stream, activity.clone());
-    let mut builder = Builder::new(LocalExecutor);
+    let readers = Readers::new(timeouts.client);
+    let mut builder = Builder::new(readers.clone());
     builder
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(MAX_HEAD_BYTES as u32)
         .max_send_buf_size(MAX_BUFFER_BYTES);
     let service = service_fn(move |request: Request<Incoming>| {
-        let in_flight = activity.begin();
+        let (in_flight, readers) = (activity.begin(), readers.clone());
         let is_head = request.method() == Method::HEAD;
         respond(request).map(move |response| {
-            let response = bare_if(is_head, response);
+            let response = bare_if(is_head, response).map(|body| readers.watch(body));
             Ok::<_, Infallible>(response.map(|body| TrackedBody::new(body, in_flight)))
         })
     });

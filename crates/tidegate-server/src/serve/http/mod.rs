@@ -4,6 +4,7 @@ mod activity;
 mod body;
 mod http2;
 mod io;
+mod readers;
 
 use std::convert::Infallible;
 use std::fmt::Display;
