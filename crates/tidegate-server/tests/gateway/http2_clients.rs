@@ -10,7 +10,8 @@ use tidegate_testkit::{
 };
 use tokio::time::timeout;
 
-use crate::support::{BINARY, holding, http2, status};
+use crate::frames::{DATA, END_HEADERS, HEADERS, POST, frame};
+use crate::support::{BINARY, Raw, gateway, holding, http2, status};
 
 #[tokio::test]
 async fn the_servers_own_answer_to_head_has_a_length_and_no_body() {
@@ -61,4 +62,25 @@ rules: [{{ name: slots, match: {{ path: /file }}, concurrent: 1 }}]",
         permits.add_permits(1);
         assert_eq!(neighbour.await.unwrap().status, 200);
     }
+}
+
+#[tokio::test]
+async fn an_upload_that_is_held_back_leaves_its_connection_usable() {
+    let upstream = Upstream::ok();
+    let rule = "{ name: paced, match: { path: / }, limit: 1/20s, max_delay: 1m }";
+    let node = gateway(&upstream, &format!("timeouts: {{ client: 5s }}\nrules: [{rule}]"));
+    let mut client = http2(node.proxy, 1 << 16).await;
+    let mut post = |path, length| {
+        let request = Request::post(node.proxy_url(path)).body(()).unwrap();
+        let (response, mut body) = client.send_request(request, false).unwrap();
+        body.send_data(vec![7; length].into(), true).unwrap();
+        response
+    };
+    assert_eq!(post("/", 2).await.unwrap().status(), 200);
+    let _held = post("/", 2 << 20);
+    assert_eq!(post("/other", 2).await.unwrap().status(), 200);
+
+    let mut client = Raw::open_http2(node.proxy).await;
+    client.send(frame(HEADERS, END_HEADERS, 1, POST)).await;
+    assert!(client.send(frame(DATA, 0, 1, &[7; 10]).repeat(6000)).await.answers_ping().await);
 }

@@ -4,6 +4,7 @@ mod access_log;
 mod commands;
 mod drain;
 mod forwarding;
+mod frames;
 mod framing;
 mod guards;
 mod http2_clients;

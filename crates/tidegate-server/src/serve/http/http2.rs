@@ -24,6 +24,11 @@ use crate::serve::{Drain, Stream};
 
 /// Browsers open at most 100 streams.
 const MAX_STREAMS: u32 = 200;
+/// What a client may upload ahead of a request that is delayed, or of a slow upstream.
+const STREAM_WINDOW: u32 = 256 * 1024;
+/// It takes 64 such uploads to hold up the others. `h2` also closes a connection whose small
+/// frames, at 256 bytes each, fill half of this.
+const CONNECTION_WINDOW: u32 = 64 * STREAM_WINDOW;
 
 pub(super) async fn serve<F, B>(
     drain: &Drain,
@@ -42,6 +47,8 @@ where
     let mut builder = Builder::new(readers.clone());
     builder
         .max_concurrent_streams(MAX_STREAMS)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
         .max_header_list_size(MAX_HEAD_BYTES as u32)
         .max_send_buf_size(MAX_BUFFER_BYTES);
     let service = service_fn(move |request: Request<Incoming>| {
