@@ -58,18 +58,25 @@ impl<'a> Exchange<'a> {
             };
             let request = headers::for_upstream(self.head, server, version, body)?;
             let (response, timer) = connection.send(request);
-            let mut error = match self.wait(response, timer, server).await? {
-                Ok(response) => {
+            let mut error = match self.wait(response, timer, server).await {
+                Ok(Ok(response)) => {
                     match response.status().as_u16() {
                         502..=504 => server.health.note_failure(response.status()),
                         _ => server.health.note_success(),
                     }
                     return Ok((response, Hold { visit, connection, upload: self.upload.clone() }));
                 }
-                Err(_) if self.phase().0 == Phase::Broken => {
+                Ok(Err(_)) if self.phase().0 == Phase::Broken => {
                     return Err(Failure::Malformed("the body broke off"));
                 }
-                Err(error) => error,
+                Ok(Err(error)) => error,
+                Err(failure) => {
+                    // The silence may be that of the whole connection.
+                    if failure == Failure::NoAnswer {
+                        pool.retire(&connection);
+                    }
+                    return Err(failure);
+                }
             };
             let unsent = error.take_message().map(|request| request.into_body());
             let is_repeatable = self.head.method.is_idempotent() && self.upload.is_none();

@@ -86,6 +86,13 @@ impl Pool {
         }
     }
 
+    /// Gives an HTTP/2 connection no more requests. It closes when those that it has are over.
+    pub(super) fn retire(&self, connection: &Connection) {
+        if let Sender::Http2(retired) = &connection.sender {
+            self.shared.borrow_mut().retain(|shared| !Rc::ptr_eq(shared, retired));
+        }
+    }
+
     pub(super) async fn connect(&self, version: Version) -> Result<Connection, Failure> {
         let seat = self.census.upstream_seat().ok_or(Failure::Overloaded)?;
         let outcome = timeout(self.timeouts.connect, self.dial(version, seat)).await;

@@ -8,6 +8,7 @@ mod frames;
 mod framing;
 mod guards;
 mod http2_clients;
+mod http2_upstreams;
 mod limits;
 mod reload;
 mod shedding;

@@ -1,0 +1,64 @@
+//! Upstreams that speak HTTP/2, played frame by frame.
+
+use tidegate_testkit::{Client, PATIENCE, Tidegate, free_address};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use crate::frames::{ACK, END_HEADERS, END_STREAM, HEADERS, SETTINGS, frame};
+use crate::support::{BINARY, Raw};
+
+/// `:status: 200`, in HPACK.
+const OK: &[u8] = b"\x88";
+
+/// A gateway, and its upstream's socket.
+struct Stage {
+    node: Tidegate,
+    listener: TcpListener,
+}
+
+impl Stage {
+    async fn start(timeouts: &str) -> Self {
+        let listener = TcpListener::bind(free_address()).await.unwrap();
+        let yaml = format!(
+            "upstream: {{ url: 'http://{}', protocol: http2 }}
+workers: 1\ntimeouts: {{ pool: 1h, {timeouts} }}",
+            listener.local_addr().unwrap()
+        );
+        Self { node: Tidegate::start(BINARY, &yaml), listener }
+    }
+
+    /// Gives the status of a POST, which nothing sends again unless it cannot have run.
+    fn post(&self, body: &'static str) -> JoinHandle<u16> {
+        let call = Client::new().post(self.node.proxy_url("/")).body(body);
+        tokio::spawn(async { call.send().await.status })
+    }
+
+    async fn accept(&self, max_streams: u8) -> Raw {
+        let accepted = timeout(PATIENCE, self.listener.accept()).await.expect("a new connection");
+        let mut peer = Raw(accepted.unwrap().0);
+        peer.until("SM\r\n\r\n").await;
+        peer.send(frame(SETTINGS, 0, 0, &[0, 3, 0, 0, 0, max_streams])).await;
+        peer.send(frame(SETTINGS, ACK, 0, &[])).await;
+        peer
+    }
+}
+
+async fn answer_next(peer: &mut Raw) {
+    let stream = peer.next(HEADERS).await.expect("a request");
+    peer.send(frame(HEADERS, END_HEADERS | END_STREAM, stream, OK)).await;
+}
+
+#[tokio::test]
+async fn a_connection_that_falls_silent_is_replaced() {
+    let stage = Stage::start("response: 1s").await;
+    let call = stage.post("");
+    let mut silent = stage.accept(100).await;
+    assert_eq!(call.await.unwrap(), 504);
+    silent.until_closed().await;
+
+    let call = stage.post("");
+    let mut fresh = stage.accept(100).await;
+    answer_next(&mut fresh).await;
+    assert_eq!(call.await.unwrap(), 200);
+}
