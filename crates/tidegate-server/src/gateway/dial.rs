@@ -20,7 +20,11 @@ use crate::serve::{Seat, Stream, tls};
 /// The least that servers are advised to allow on an HTTP/2 connection.
 pub(super) const STREAMS_PER_CONNECTION: usize = 100;
 /// What an HTTP/2 upstream may send ahead of a client that reads slowly.
-const STREAM_WINDOW: u32 = 256 * 1024;
+const STREAM_WINDOW: u32 = MAX_BUFFER_BYTES as u32;
+/// The largest there is, so that no client that stops reading holds up the others. `h2` closes a
+/// connection whose small frames, at 256 bytes each, fill half of this. That leaves room for every
+/// stream's window in frames of 4 bytes, and gRPC's smallest message has 5.
+const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 
 pub(super) struct Dialer {
     address: (String, u16),
@@ -65,10 +69,9 @@ impl Dialer {
     ) -> anyhow::Result<http2::SendRequest<Upload>> {
         let stream = self.connect(b"h2", write_timeout, seat).await?;
         let mut builder = http2::Builder::new(LocalExecutor);
-        // With room for every stream's window, no client that stops reading holds up the others.
         builder
             .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(STREAM_WINDOW * STREAMS_PER_CONNECTION as u32)
+            .initial_connection_window_size(CONNECTION_WINDOW)
             .max_header_list_size(MAX_BUFFER_BYTES as u32)
             .max_send_buf_size(MAX_BUFFER_BYTES);
         let (sender, connection) = builder.handshake(stream).await?;

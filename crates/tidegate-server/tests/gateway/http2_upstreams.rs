@@ -1,12 +1,13 @@
 //! Upstreams that speak HTTP/2, played frame by frame.
 
+use http::Request;
 use tidegate_testkit::{Client, PATIENCE, Tidegate, free_address};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::frames::{ACK, END_HEADERS, END_STREAM, HEADERS, SETTINGS, frame};
-use crate::support::{BINARY, Raw};
+use crate::frames::{ACK, DATA, END_HEADERS, END_STREAM, HEADERS, SETTINGS, frame};
+use crate::support::{BINARY, Raw, http2};
 
 /// `:status: 200`, in HPACK.
 const OK: &[u8] = b"\x88";
@@ -61,4 +62,19 @@ async fn a_connection_that_falls_silent_is_replaced() {
     let mut fresh = stage.accept(100).await;
     answer_next(&mut fresh).await;
     assert_eq!(call.await.unwrap(), 200);
+}
+
+#[tokio::test]
+async fn small_messages_that_wait_for_their_readers_do_not_close_the_connection() {
+    let stage = Stage::start("").await;
+    let mut client = http2(stage.node.proxy, 0).await;
+    let get = || Request::get(stage.node.proxy_url("/")).body(()).unwrap();
+    let _unread = [(); 6].map(|()| client.send_request(get(), true).unwrap());
+    let mut peer = stage.accept(100).await;
+    for _ in 0..6 {
+        let stream = peer.next(HEADERS).await.expect("a request");
+        peer.send(frame(HEADERS, END_HEADERS, stream, OK)).await;
+        peer.send(frame(DATA, 0, stream, &[7; 10]).repeat(13_000)).await;
+    }
+    assert!(peer.answers_ping().await);
 }
