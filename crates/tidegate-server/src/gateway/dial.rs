@@ -1,9 +1,13 @@
 //! Opens connections to one upstream server.
 
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
@@ -18,7 +22,7 @@ use crate::serve::http::{LocalExecutor, MAX_BUFFER_BYTES};
 use crate::serve::{Seat, Stream, tls};
 
 /// The least that servers are advised to allow on an HTTP/2 connection.
-pub(super) const STREAMS_PER_CONNECTION: usize = 100;
+const STREAMS_PER_CONNECTION: usize = 100;
 /// What an HTTP/2 upstream may send ahead of a client that reads slowly.
 const STREAM_WINDOW: u32 = MAX_BUFFER_BYTES as u32;
 /// The largest there is, so that no client that stops reading holds up the others. `h2` closes a
@@ -34,6 +38,19 @@ pub(super) struct Dialer {
 struct Tls {
     name: ServerName<'static>,
     connector: TlsConnector,
+}
+
+/// How many streams an HTTP/2 connection takes. Its server may change that at any time.
+pub(super) struct StreamLimit(
+    Weak<RefCell<http2::Connection<TokioIo<Stream>, Upload, LocalExecutor>>>,
+);
+
+impl StreamLimit {
+    /// At least 1, or a server that pauses with 0 would get a connection for each request.
+    pub(super) fn get(&self) -> usize {
+        let allowed = self.0.upgrade().map_or(0, |it| it.borrow().current_max_send_streams());
+        allowed.clamp(1, STREAMS_PER_CONNECTION)
+    }
 }
 
 impl Dialer {
@@ -66,7 +83,7 @@ impl Dialer {
         &self,
         write_timeout: Duration,
         seat: Seat,
-    ) -> anyhow::Result<http2::SendRequest<Upload>> {
+    ) -> anyhow::Result<(http2::SendRequest<Upload>, StreamLimit)> {
         let stream = self.connect(b"h2", write_timeout, seat).await?;
         let mut builder = http2::Builder::new(LocalExecutor);
         builder
@@ -75,8 +92,10 @@ impl Dialer {
             .max_header_list_size(MAX_BUFFER_BYTES as u32)
             .max_send_buf_size(MAX_BUFFER_BYTES);
         let (sender, connection) = builder.handshake(stream).await?;
-        spawn_local(connection);
-        Ok(sender)
+        let connection = Rc::new(RefCell::new(connection));
+        let limit = StreamLimit(Rc::downgrade(&connection));
+        spawn_local(poll_fn(move |cx| connection.borrow_mut().poll_unpin(cx)));
+        Ok((sender, limit))
     }
 
     /// A name is looked up for each connection, so that a server may move.

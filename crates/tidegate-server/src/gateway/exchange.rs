@@ -1,10 +1,12 @@
 //! Sends one request to an upstream and waits for the head of its response.
 
+use std::error::Error;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Poll, ready};
 use std::time::Duration;
 
+use h2::Reason;
 use http::header::{CONTENT_TYPE, UPGRADE};
 use http::request::Parts;
 use http::{Response, Version};
@@ -34,7 +36,8 @@ impl<'a> Exchange<'a> {
     }
 
     /// A server that cannot be reached has seen nothing, so the request moves on to the next. One
-    /// that closes a pooled connection is asked once more, if the request cannot run twice.
+    /// that closes a pooled connection is asked once more, if the request cannot run twice. One
+    /// that declines it is asked once more, and then the next.
     pub(super) async fn run(
         &mut self,
         balancer: &Balancer,
@@ -79,11 +82,26 @@ impl<'a> Exchange<'a> {
                 }
             };
             let unsent = error.take_message().map(|request| request.into_body());
+            let error = error.into_error();
+            if let Some(refusal) = refusal_in(&error) {
+                if refusal.is_go_away() {
+                    pool.retire(&connection);
+                }
+                // No copy of a body is kept.
+                if self.upload.is_some() {
+                    return Err(Failure::BadAnswer);
+                }
+                if !is_retry {
+                    tried.forgive_last();
+                }
+                (body, is_retry) = (Upload::default(), true);
+                continue;
+            }
             let is_repeatable = self.head.method.is_idempotent() && self.upload.is_none();
-            match unsent.or_else(|| is_repeatable.then(Upload::default)) {
+            match unsent.or_else(|| (is_repeatable && !is_retry).then(Upload::default)) {
                 Some(again) if connection.is_reused => (body, is_retry) = (again, true),
                 _ => {
-                    server.health.note_failure(anyhow::Error::from(error.into_error()));
+                    server.health.note_failure(anyhow::Error::from(error));
                     return Err(Failure::BadAnswer);
                 }
             }
@@ -157,4 +175,11 @@ impl<'a> Exchange<'a> {
         })
         .await
     }
+}
+
+/// An HTTP/2 server's word that it has not begun a request, which is no fault of the server's.
+fn refusal_in(error: &hyper::Error) -> Option<&h2::Error> {
+    let error = error.source()?.downcast_ref::<h2::Error>()?;
+    let declined = if error.is_go_away() { Reason::NO_ERROR } else { Reason::REFUSED_STREAM };
+    (error.is_remote() && error.reason() == Some(declined)).then_some(error)
 }

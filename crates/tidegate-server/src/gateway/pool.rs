@@ -13,7 +13,7 @@ use hyper::client::conn::{TrySendError, http1, http2};
 use tidegate::config::serving::Timeouts;
 use tokio::time::{Sleep, sleep, timeout};
 
-use super::dial::STREAMS_PER_CONNECTION;
+use super::dial::StreamLimit;
 use super::failure::Failure;
 use super::plan::Server;
 use super::upload::Upload;
@@ -38,6 +38,7 @@ pub(super) struct Pool {
 /// An HTTP/2 connection. Each reference beside the pool's is a stream.
 struct Shared {
     sender: RefCell<http2::SendRequest<Upload>>,
+    limit: StreamLimit,
     idle_sweeps: Cell<u32>,
 }
 
@@ -97,7 +98,7 @@ impl Pool {
         let seat = self.census.upstream_seat().ok_or(Failure::Overloaded)?;
         let outcome = timeout(self.timeouts.connect, self.dial(version, seat)).await;
         match outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("connecting took too long"))) {
-            Ok(sender) => Ok(self.connection(sender, false)),
+            Ok(connection) => Ok(connection),
             Err(error) => {
                 self.server.health.note_unreachable(error);
                 Err(Failure::Unreachable)
@@ -118,26 +119,25 @@ impl Pool {
         });
     }
 
-    async fn dial(&self, version: Version, seat: Seat) -> anyhow::Result<Sender> {
+    async fn dial(&self, version: Version, seat: Seat) -> anyhow::Result<Connection> {
         let (dialer, patience) = (&self.server.dialer, self.timeouts.response);
         if version != Version::HTTP_2 {
-            return dialer.http1(patience, seat).await.map(Sender::Http1);
+            return Ok(self.connection(Sender::Http1(dialer.http1(patience, seat).await?), false));
         }
         let _turn = self.dialing.lock().await;
-        if let Some(shared) = self.join_shared() {
-            return Ok(Sender::Http2(shared));
+        if let Some(connection) = self.reuse(version) {
+            return Ok(connection);
         }
-        let sender = dialer.http2(patience, seat).await?.into();
-        let shared = Rc::new(Shared { sender, idle_sweeps: Cell::new(0) });
+        let (sender, limit) = dialer.http2(patience, seat).await?;
+        let shared = Rc::new(Shared { sender: sender.into(), limit, idle_sweeps: Cell::new(0) });
         self.shared.borrow_mut().push(shared.clone());
-        Ok(Sender::Http2(shared))
+        Ok(self.connection(Sender::Http2(shared), false))
     }
 
     fn join_shared(&self) -> Option<Rc<Shared>> {
         let mut all = self.shared.borrow_mut();
         all.retain(|shared| !shared.sender.borrow().is_closed());
-        let shared =
-            all.iter().find(|shared| Rc::strong_count(shared) <= STREAMS_PER_CONNECTION)?;
+        let shared = all.iter().find(|shared| Rc::strong_count(shared) <= shared.limit.get())?;
         shared.idle_sweeps.set(0);
         Some(shared.clone())
     }

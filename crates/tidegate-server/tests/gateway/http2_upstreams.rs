@@ -6,7 +6,9 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::frames::{ACK, DATA, END_HEADERS, END_STREAM, HEADERS, SETTINGS, frame};
+use crate::frames::{
+    ACK, DATA, END_HEADERS, END_STREAM, GOAWAY, HEADERS, RST_STREAM, SETTINGS, frame,
+};
 use crate::support::{BINARY, Raw, http2};
 
 /// `:status: 200`, in HPACK.
@@ -77,4 +79,61 @@ async fn small_messages_that_wait_for_their_readers_do_not_close_the_connection(
         peer.send(frame(DATA, 0, stream, &[7; 10]).repeat(13_000)).await;
     }
     assert!(peer.answers_ping().await);
+}
+
+fn go_away(last_stream: u32) -> Vec<u8> {
+    frame(GOAWAY, 0, 0, &[last_stream.to_be_bytes(), [0; 4]].concat())
+}
+
+async fn refuse_next(peer: &mut Raw) {
+    let stream = peer.next(HEADERS).await.expect("a request");
+    peer.send(frame(RST_STREAM, 0, stream, &[0, 0, 0, 7])).await;
+}
+
+#[tokio::test]
+async fn a_declined_request_is_sent_again_if_it_has_no_body_and_is_no_failure() {
+    let stage = Stage::start("").await;
+    let call = stage.post("");
+    let mut leaving = stage.accept(100).await;
+    leaving.next(HEADERS).await;
+    leaving.send(go_away(0)).await;
+    let mut peer = stage.accept(100).await;
+    answer_next(&mut peer).await;
+    assert_eq!(call.await.unwrap(), 200);
+
+    let call = stage.post("");
+    refuse_next(&mut peer).await;
+    answer_next(&mut peer).await;
+    assert_eq!(call.await.unwrap(), 200);
+
+    for (body, attempts) in [("", 2), ("order", 1), ("order", 1), ("order", 1)] {
+        let call = stage.post(body);
+        for _ in 0..attempts {
+            refuse_next(&mut peer).await;
+        }
+        assert_eq!(call.await.unwrap(), 502);
+    }
+    assert!(!stage.node.logs().contains("failing"), "{}", stage.node.logs());
+}
+
+#[tokio::test]
+async fn a_connection_that_is_full_or_going_away_gets_no_request() {
+    let stage = Stage::start("").await;
+    let first = stage.post("");
+    let mut one = stage.accept(2).await;
+    assert!(one.next(HEADERS).await == Some(1) && one.answers_ping().await);
+    let _second = stage.post("");
+    assert_eq!(one.next(HEADERS).await, Some(3));
+    let _third = stage.post("");
+    let mut other = stage.accept(2).await;
+    assert_eq!(other.next(HEADERS).await, Some(1));
+    one.send(frame(HEADERS, END_HEADERS | END_STREAM, 1, OK)).await;
+    assert_eq!(first.await.unwrap(), 200);
+
+    assert!(one.send(go_away(3)).await.answers_ping().await);
+    assert!(other.send(go_away(1)).await.answers_ping().await);
+    let call = stage.post("order");
+    let mut fresh = stage.accept(2).await;
+    answer_next(&mut fresh).await;
+    assert_eq!(call.await.unwrap(), 200);
 }
