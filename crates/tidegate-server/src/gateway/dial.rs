@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::future::poll_fn;
+use std::io;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +11,10 @@ use anyhow::Context;
 use futures_util::FutureExt;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
+use rustix::io::Errno;
 use rustls::pki_types::ServerName;
 use tidegate::config::serving::{UpstreamTls, UpstreamUrl};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::spawn_local;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
@@ -117,4 +119,12 @@ impl Dialer {
         };
         Ok(TokioIo::new(Stream::new(transport, write_timeout, seat)))
     }
+}
+
+/// Whether a failure to connect is this machine's. A name lookup hides that cause, so a new socket
+/// is tried too.
+pub(super) fn lacks_descriptors(error: &anyhow::Error) -> bool {
+    let says_so =
+        |it: &io::Error| matches!(Errno::from_io_error(it), Some(Errno::MFILE | Errno::NFILE));
+    error.downcast_ref().is_some_and(says_so) || TcpSocket::new_v4().is_err_and(|it| says_so(&it))
 }

@@ -13,7 +13,7 @@ use hyper::client::conn::{TrySendError, http1, http2};
 use tidegate::config::serving::Timeouts;
 use tokio::time::{Sleep, sleep, timeout};
 
-use super::dial::StreamLimit;
+use super::dial::{StreamLimit, lacks_descriptors};
 use super::failure::Failure;
 use super::plan::Server;
 use super::upload::Upload;
@@ -99,6 +99,10 @@ impl Pool {
         let outcome = timeout(self.timeouts.connect, self.dial(version, seat)).await;
         match outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("connecting took too long"))) {
             Ok(connection) => Ok(connection),
+            Err(error) if lacks_descriptors(&error) => {
+                self.census.warn("too many files are open to connect to an upstream");
+                Err(Failure::Overloaded)
+            }
             Err(error) => {
                 self.server.health.note_unreachable(error);
                 Err(Failure::Unreachable)

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::fmt::Display;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -77,11 +78,18 @@ impl Census {
     /// Counts a new connection to an upstream, unless there are too many.
     pub(crate) fn upstream_seat(self: &Arc<Self>) -> Option<Seat> {
         let seat = self.seat(Peer::Upstream);
-        if seat.is_none() && self.warning.is_due() {
+        if seat.is_none() {
             let max = self.max();
-            warn!("refusing requests: {max} connections to upstreams are open (`connections.max`)");
+            self.warn(format_args!("{max} connections to upstreams are open (`connections.max`)"));
         }
         seat
+    }
+
+    /// Says why a request is refused, unless such a warning is recent.
+    pub(crate) fn warn(&self, why: impl Display) {
+        if self.warning.is_due() {
+            warn!("refusing requests: {why}");
+        }
     }
 
     fn open(&self, peer: Peer) -> &AtomicU64 {

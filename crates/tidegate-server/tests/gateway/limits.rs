@@ -1,10 +1,12 @@
 //! Clients that are slow, idle or too many. Each is turned away, and others are still served.
 
+use std::net::SocketAddr;
 use std::process::Command;
 use std::time::Duration;
 
-use http::Request;
-use tidegate_testkit::{Client, Process, Upstream, eventually, free_address};
+use http::{Request, Response};
+use tempfile::TempDir;
+use tidegate_testkit::{Client, Process, Upstream, eventually, free_address, full};
 use tokio::net::TcpStream;
 
 use crate::support::{BINARY, GET, Raw, gateway, holding, logged, peak_memory, status};
@@ -127,23 +129,27 @@ async fn connections_past_the_cap_are_refused_and_health_is_still_reported() {
     assert_eq!(open[0].send(GET).await.status().await, Some(200));
 }
 
+fn with_few_descriptors(yaml: &str) -> (Process, SocketAddr, TempDir) {
+    let (folder, address) = (tempfile::tempdir().unwrap(), free_address());
+    let listen = format!("listen: {{ proxy: '{address}', check: off, admin: off }}");
+    std::fs::write(folder.path().join("t.yaml"), format!("{yaml}\nworkers: 1\n{listen}")).unwrap();
+    let script = r#"ulimit -n 100 && exec "$0" serve --config t.yaml"#;
+    let mut node =
+        Process::spawn(Command::new("sh").args(["-c", script, BINARY]).current_dir(&folder));
+    node.wait_for_port(address);
+    (node, address, folder)
+}
+
 /// By default the caps keep descriptors from running out. With a higher cap they do run out.
 #[tokio::test]
 async fn few_descriptors_stop_neither_open_connections_nor_recovery() {
     let upstream = Upstream::ok();
     for (cap, warning) in [("", "`connections.max`"), ("max: 1000", "cannot accept")] {
-        let (folder, address) = (tempfile::tempdir().unwrap(), free_address());
         let yaml = format!(
-            "upstream: {}\nworkers: 1\ntimeouts: {{ pool: 1h }}
-listen: {{ proxy: '{address}', check: off, admin: off }}\nconnections: {{ per_address: 1000, {cap} }}",
+            "upstream: {}\ntimeouts: {{ pool: 1h }}\nconnections: {{ per_address: 1000, {cap} }}",
             upstream.url()
         );
-        std::fs::write(folder.path().join("t.yaml"), yaml).unwrap();
-        let script = r#"ulimit -n 100 && exec "$0" serve --config t.yaml"#;
-        let mut node =
-            Process::spawn(Command::new("sh").args(["-c", script, BINARY]).current_dir(&folder));
-        node.wait_for_port(address);
-
+        let (node, address, _folder) = with_few_descriptors(&yaml);
         let mut early = Raw::open(address).await;
         assert_eq!(early.send(GET).await.status().await, Some(200));
         let mut flood = Vec::new();
@@ -160,5 +166,26 @@ listen: {{ proxy: '{address}', check: off, admin: off }}\nconnections: {{ per_ad
             Raw::open(address).await.send(GET).await.status().await == Some(200)
         })
         .await;
+    }
+}
+
+#[tokio::test]
+async fn a_lack_of_descriptors_is_a_503_and_not_the_upstreams_fault() {
+    // So that each request needs a new connection.
+    let upstream = Upstream::start(|_| async {
+        Response::builder().header("connection", "close").body(full("")).unwrap()
+    });
+    for host in ["127.0.0.1", "localhost"] {
+        let (node, address, _folder) = with_few_descriptors(&format!(
+            "upstream: http://{host}:{}\nconnections: {{ max: 1000, per_address: 1000 }}",
+            upstream.address().port()
+        ));
+        let mut early = Raw::open(address).await;
+        let mut flood = Vec::new();
+        for _ in 0..150 {
+            flood.push(Raw::open_from(2, address).await);
+        }
+        eventually("a 503", async || early.send(GET).await.status().await == Some(503)).await;
+        assert!(!node.logs().contains("failing"), "{}", node.logs());
     }
 }
