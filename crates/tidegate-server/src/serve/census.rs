@@ -41,7 +41,14 @@ pub(super) enum Peer {
 pub(crate) struct Seat {
     census: Arc<Census>,
     peer: Peer,
-    address: Option<IpAddr>,
+    /// Absent where there is no cap by address.
+    pub(super) share: Option<Share>,
+}
+
+/// One connection or HTTP/2 request, counted against the cap of its address.
+pub(super) struct Share {
+    census: Arc<Census>,
+    address: IpAddr,
 }
 
 impl Census {
@@ -71,7 +78,7 @@ impl Census {
     /// Counts a new connection, unless there are too many of its kind.
     pub(super) fn seat(self: &Arc<Self>, peer: Peer) -> Option<Seat> {
         let already_open = self.open(peer).fetch_add(1, Ordering::Relaxed);
-        let seat = Seat { census: self.clone(), peer, address: None };
+        let seat = Seat { census: self.clone(), peer, share: None };
         (already_open < self.max()).then_some(seat)
     }
 
@@ -90,6 +97,18 @@ impl Census {
         if self.warning.is_due() {
             warn!("refusing requests: {why}");
         }
+    }
+
+    fn share(self: &Arc<Self>, address: IpAddr) -> Option<Share> {
+        let cap = self.node.config.load().serving.connections.per_address;
+        let cap =
+            cap.map_or_else(|| self.max().div_ceil(2).min(HIGHEST_DEFAULT_PER_ADDRESS), u64::from);
+        let mut by_address = self.by_address.lock();
+        let open = by_address.entry(address).or_default();
+        (*open < cap).then(|| {
+            *open += 1;
+            Share { census: self.clone(), address }
+        })
     }
 
     fn open(&self, peer: Peer) -> &AtomicU64 {
@@ -115,33 +134,38 @@ impl Seat {
         if options.exempt.contains(address) {
             return true;
         }
-        let cap = config.serving.connections.per_address.map_or_else(
-            || self.census.max().div_ceil(2).min(HIGHEST_DEFAULT_PER_ADDRESS),
-            u64::from,
-        );
         let client = match address {
             IpAddr::V4(_) => address,
             IpAddr::V6(v6) => {
                 Ipv6Net::new(v6, options.ipv6_prefix).map_or(address, |net| net.network().into())
             }
         };
-        let mut by_address = self.census.by_address.lock();
-        let open = by_address.entry(client).or_default();
-        if *open >= cap {
-            return false;
+        self.share = self.census.share(client);
+        self.share.is_some()
+    }
+}
+
+impl Share {
+    /// Counts a request from the same address, unless the address is at its cap.
+    pub(super) fn another(&self) -> Option<Self> {
+        let Self { census, address } = self;
+        let share = census.share(*address);
+        if share.is_none() {
+            census.warn(format_args!("{address} has too many at once (`connections.per_address`)"));
         }
-        *open += 1;
-        self.address = Some(client);
-        true
+        share
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
         self.census.open(self.peer).fetch_sub(1, Ordering::Relaxed);
-        if let Some(address) = self.address
-            && let Entry::Occupied(mut open) = self.census.by_address.lock().entry(address)
-        {
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        if let Entry::Occupied(mut open) = self.census.by_address.lock().entry(self.address) {
             *open.get_mut() -= 1;
             if *open.get() == 0 {
                 open.remove();

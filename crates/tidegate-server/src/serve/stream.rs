@@ -12,7 +12,7 @@ use tokio_rustls::TlsStream;
 use tokio_util::either::Either;
 
 use super::Stall;
-use super::census::Seat;
+use super::census::{Seat, Share};
 
 pub(crate) type Transport = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
@@ -23,21 +23,21 @@ pub(crate) struct Stream {
     /// Bytes that were read once, and are to be read again.
     unread: Bytes,
     /// Travels with the socket, so that a connection is still counted once it becomes a tunnel.
-    _seat: Seat,
+    seat: Seat,
 }
 
 impl Stream {
     pub(crate) fn new(transport: Transport, write_timeout: Duration, seat: Seat) -> Self {
-        Self {
-            transport,
-            write_stall: Stall::new(write_timeout),
-            unread: Bytes::new(),
-            _seat: seat,
-        }
+        Self { transport, write_stall: Stall::new(write_timeout), unread: Bytes::new(), seat }
     }
 
     pub(crate) fn is_encrypted(&self) -> bool {
         matches!(self.transport, Either::Right(_))
+    }
+
+    /// Hands over the connection's count against its address, if that has a cap.
+    pub(super) fn take_share(&mut self) -> Option<Share> {
+        self.seat.share.take()
     }
 
     /// Has `bytes`, which begin an HTTP/1.1 request, read again before any others.

@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, StreamBody};
 use tidegate_testkit::{
     Client, PATIENCE, Tidegate, Upstream, eventually, free_address, full, streamed,
 };
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::frames::{DATA, END_HEADERS, HEADERS, POST, frame};
@@ -83,4 +84,24 @@ async fn an_upload_that_is_held_back_leaves_its_connection_usable() {
     let mut client = Raw::open_http2(node.proxy).await;
     client.send(frame(HEADERS, END_HEADERS, 1, POST)).await;
     assert!(client.send(frame(DATA, 0, 1, &[7; 10]).repeat(6000)).await.answers_ping().await);
+}
+
+#[tokio::test]
+async fn requests_in_flight_count_against_the_cap_of_their_address() {
+    let (upstream, permits) = holding();
+    let node = gateway(&upstream, "connections: { per_address: 3 }\nexempt: [127.0.0.8]");
+    let [capped, other, exempt] =
+        [2, 3, 8].map(|host| Client::new().http2().source([127, 0, 0, host]));
+    // The second round needs all that the first has held.
+    for _ in 0..2 {
+        let before = upstream.hits();
+        let clients = [&capped; 3].into_iter().chain([&exempt; 4]);
+        let held: JoinSet<_> = clients.map(|it| it.get(node.proxy_url("/held")).send()).collect();
+        eventually("all to arrive", async || upstream.hits() == before + 7).await;
+        let refusal = capped.get(node.proxy_url("/")).try_send().await.unwrap_err();
+        assert!(format!("{refusal:?}").contains("REFUSED_STREAM"), "{refusal:?}");
+        assert_eq!(other.get(node.proxy_url("/")).send().await.status, 200);
+        permits.add_permits(7);
+        assert!(held.join_all().await.iter().all(|reply| reply.status == 200));
+    }
 }

@@ -9,7 +9,6 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::activity::InFlight;
 use crate::serve::Stall;
 
 /// A received body that fails with [`io::ErrorKind::TimedOut`] if its sender falls silent.
@@ -47,21 +46,21 @@ impl Body for TimedBody {
 }
 
 pin_project_lite::pin_project! {
-    /// A response body that keeps its request in flight.
-    pub(super) struct TrackedBody<B> {
+    /// A response body that keeps its request in flight, by holding what counts it.
+    pub(super) struct TrackedBody<B, T> {
         #[pin]
         body: B,
-        in_flight: InFlight,
+        in_flight: T,
     }
 }
 
-impl<B> TrackedBody<B> {
-    pub(super) fn new(body: B, in_flight: InFlight) -> Self {
+impl<B, T> TrackedBody<B, T> {
+    pub(super) fn new(body: B, in_flight: T) -> Self {
         Self { body, in_flight }
     }
 }
 
-impl<B: Body> Body for TrackedBody<B> {
+impl<B: Body, T> Body for TrackedBody<B, T> {
     type Data = B::Data;
     type Error = B::Error;
 

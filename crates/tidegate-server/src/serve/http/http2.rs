@@ -1,10 +1,12 @@
 //! Serves one HTTP/2 connection.
 
-use std::convert::Infallible;
+use std::future::ready;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use h2::Reason;
 use http::header::CONTENT_LENGTH;
 use http::{Method, Request, Response};
 use http_body::Body;
@@ -20,6 +22,7 @@ use super::body::TrackedBody;
 use super::io::WatchedIo;
 use super::readers::Readers;
 use super::{BoxError, MAX_BUFFER_BYTES, MAX_HEAD_BYTES, supervise};
+use crate::serve::census::Share;
 use crate::serve::{Drain, Stream};
 
 /// Browsers open at most 100 streams.
@@ -32,7 +35,7 @@ const CONNECTION_WINDOW: u32 = 64 * STREAM_WINDOW;
 
 pub(super) async fn serve<F, B>(
     drain: &Drain,
-    stream: Stream,
+    mut stream: Stream,
     timeouts: Timeouts,
     respond: impl Fn(Request<Incoming>) -> F + 'static,
 ) -> Result<(), BoxError>
@@ -40,6 +43,7 @@ where
     F: Future<Output = Response<B>> + 'static,
     B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
 {
+    let own_share = stream.take_share().map(Rc::new);
     let activity = Arc::new(Activity::new(drain.clone(), true));
     let watchdog = Watchdog::new(activity.clone(), timeouts);
     let io = WatchedIo::new(stream, activity.clone());
@@ -52,15 +56,29 @@ where
         .max_header_list_size(MAX_HEAD_BYTES as u32)
         .max_send_buf_size(MAX_BUFFER_BYTES);
     let service = service_fn(move |request: Request<Incoming>| {
-        let (in_flight, readers) = (activity.begin(), readers.clone());
+        let share = match own_share.as_ref().map(share_for_request).transpose() {
+            Ok(share) => share,
+            Err(refusal) => return ready(Err(refusal)).left_future(),
+        };
+        let (in_flight, readers) = ((activity.begin(), share), readers.clone());
         let is_head = request.method() == Method::HEAD;
-        respond(request).map(move |response| {
+        let answer = respond(request).map(move |response| {
             let response = bare_if(is_head, response).map(|body| readers.watch(body));
-            Ok::<_, Infallible>(response.map(|body| TrackedBody::new(body, in_flight)))
-        })
+            Ok(response.map(|body| TrackedBody::new(body, in_flight)))
+        });
+        answer.right_future()
     });
     let connection = Box::pin(builder.serve_connection(TokioIo::new(io), service));
     supervise(connection, |it| it.graceful_shutdown(), watchdog, drain).await
+}
+
+/// A connection's own share covers one request at a time, as it does over HTTP/1.1. Each further
+/// one may take a connection to an upstream, so it counts as a connection would.
+fn share_for_request(own: &Rc<Share>) -> Result<Rc<Share>, h2::Error> {
+    if Rc::strong_count(own) == 1 {
+        return Ok(own.clone());
+    }
+    own.another().map(Rc::new).ok_or_else(|| Reason::REFUSED_STREAM.into())
 }
 
 /// hyper leaves out the body of an answer to `HEAD` only over HTTP/1.1.
