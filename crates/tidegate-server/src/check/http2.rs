@@ -20,12 +20,14 @@ use tracing::debug;
 use super::Caller;
 use crate::envoy;
 use crate::serve::Stream;
-use crate::serve::http::{MAX_HEAD_BYTES, only_when_woken};
+use crate::serve::http::{MAX_HEAD_BYTES, TimedHeads, only_when_woken};
 
 /// Envoy opens another connection when it has more calls in flight.
 const MAX_STREAMS: u32 = 256;
 /// `h2` also sizes its budget for small frames by this, and every call is one small frame.
 const CONNECTION_WINDOW: u32 = 4 << 20;
+/// A timer looks this often within the idle timeout, so it is at most a quarter late.
+const LOOKS_PER_TIMEOUT: u32 = 8;
 
 /// Answers calls until the caller leaves, stays idle, or the node has drained.
 pub(super) async fn serve(stream: Stream, caller: Rc<Caller>, timeouts: Timeouts) {
@@ -34,23 +36,24 @@ pub(super) async fn serve(stream: Stream, caller: Rc<Caller>, timeouts: Timeouts
         .max_pending_accept_reset_streams(MAX_STREAMS as usize)
         .max_header_list_size(MAX_HEAD_BYTES as u32)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        .handshake(stream);
+        .handshake(TimedHeads::new(stream, timeouts.header));
     let Ok(Ok(connection)) = timeout(timeouts.header, handshake).await else { return };
     let drain = caller.node.drain.clone();
     let mut calls = Calls { connection, caller, accepted: 0 };
 
-    // Two looks that find no new call are at least `idle` apart.
+    // Envoy connects ahead of its first call, so the wait for that one is `idle` too.
     let mut closing = pin!(only_when_woken(drain.closing()));
-    loop {
+    let mut quiet_looks = 0;
+    while quiet_looks <= LOOKS_PER_TIMEOUT {
         let accepted = calls.accepted;
         tokio::select! {
             biased;
             () = calls.run() => return,
             () = &mut closing => break,
-            () = sleep(timeouts.idle) => if calls.accepted == accepted && calls.are_answered() {
-                break;
-            },
+            () = sleep(timeouts.idle / LOOKS_PER_TIMEOUT) => {}
         }
+        let is_quiet = calls.accepted == accepted && calls.are_answered();
+        quiet_looks = if is_quiet { quiet_looks + 1 } else { 0 };
     }
     calls.connection.graceful_shutdown();
     tokio::select! {
@@ -63,7 +66,7 @@ pub(super) async fn serve(stream: Stream, caller: Rc<Caller>, timeouts: Timeouts
 
 /// The calls on one connection.
 struct Calls {
-    connection: Connection<Stream, Bytes>,
+    connection: Connection<TimedHeads<Stream>, Bytes>,
     /// Each call that is being answered holds a clone.
     caller: Rc<Caller>,
     accepted: u64,

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
 use tokio_util::either::Either;
@@ -47,10 +47,13 @@ impl Stream {
 
     /// Whether the client has chosen HTTP/2. Waits for its first bytes, and leaves them unread.
     pub(crate) async fn speaks_http2(&mut self) -> io::Result<bool> {
-        let socket = match &self.transport {
+        let socket = match &mut self.transport {
             _ if !self.unread.is_empty() => return Ok(false),
             Either::Left(socket) => socket,
-            Either::Right(tls) => return Ok(tls.get_ref().1.alpn_protocol() == Some(b"h2")),
+            Either::Right(tls) => {
+                tls.fill_buf().await?;
+                return Ok(tls.get_ref().1.alpn_protocol() == Some(b"h2"));
+            }
         };
         let mut start = [0; 3];
         loop {

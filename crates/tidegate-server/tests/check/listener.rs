@@ -1,12 +1,16 @@
 //! What the `check` listener does with callers that are slow, wrong or not allowed.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use http::Request;
 use serde_json::json;
 use tidegate_testkit::{Certificates, Client, PATIENCE, Signal, eventually, streamed};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
 
 use crate::support::{Service, descriptor};
 
@@ -65,6 +69,49 @@ async fn a_connection_that_says_nothing_useful_is_closed() {
         let closed = timeout(PATIENCE, socket.read_to_end(&mut Vec::new())).await.is_ok();
         assert!(closed, "after {opening:?}");
     }
+}
+
+#[tokio::test]
+async fn an_unfinished_http2_head_has_the_header_timeout_and_an_unused_connection_has_not() {
+    let service = Service::start("timeouts: { header: 500ms, idle: 1h, client: 1h }");
+    let socket = TcpStream::connect(service.node.check).await.unwrap();
+    let (mut unused, connection) = h2::client::handshake(socket).await.unwrap();
+    tokio::spawn(connection);
+    let start = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+    // A frame without its payload, and one without its continuation.
+    for head in ["\0\0\x08\x01\x05\0\0\0\x01", "\0\0\0\x01\x01\0\0\0\x01"] {
+        let mut socket = TcpStream::connect(service.node.check).await.unwrap();
+        socket.write_all([start, head].concat().as_bytes()).await.unwrap();
+        assert!(timeout(PATIENCE, socket.read_to_end(&mut Vec::new())).await.is_ok(), "{head:?}");
+    }
+    let request = Request::get(service.node.check_url("/healthcheck")).body(()).unwrap();
+    assert_eq!(unused.send_request(request, true).unwrap().0.await.unwrap().status(), 200);
+}
+
+#[tokio::test]
+async fn silence_after_a_tls_handshake_has_the_header_timeout() {
+    let certificates = Certificates::generate();
+    let tls = json!({ "cert": certificates.cert, "key": certificates.key });
+    let service = Service::start(&format!(
+        "listen: {{ check: {{ address: '{{check}}', tls: {tls} }}, admin: off }}
+timeouts: {{ header: 1s, idle: 1h, client: 1h }}"
+    ));
+    let socket = TcpStream::connect(service.node.check).await.unwrap();
+    let connector = TlsConnector::from(Arc::new(certificates.client_config()));
+    let mut socket = connector.connect("localhost".try_into().unwrap(), socket).await.unwrap();
+    assert!(timeout(PATIENCE, socket.read_to_end(&mut Vec::new())).await.is_ok());
+}
+
+#[tokio::test]
+async fn an_idle_http2_connection_is_closed_on_time() {
+    let service = Service::start("timeouts: { header: 1h, idle: 4s, client: 1h }");
+    let socket = TcpStream::connect(service.node.check).await.unwrap();
+    let (mut sender, connection) = h2::client::handshake(socket).await.unwrap();
+    let request = Request::get(service.node.check_url("/healthcheck")).body(()).unwrap();
+    let (_call, since) = (sender.send_request(request, true).unwrap(), Instant::now());
+    timeout(PATIENCE, connection).await.unwrap().unwrap();
+    let waited = since.elapsed();
+    assert!((Duration::from_secs(4)..Duration::from_millis(7500)).contains(&waited), "{waited:?}");
 }
 
 /// Sends `requests` in one write, and gives each response that comes before the connection closes.

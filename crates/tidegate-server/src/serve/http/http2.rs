@@ -21,7 +21,7 @@ use super::activity::{Activity, Watchdog};
 use super::body::TrackedBody;
 use super::io::WatchedIo;
 use super::readers::Readers;
-use super::{BoxError, MAX_BUFFER_BYTES, MAX_HEAD_BYTES, supervise};
+use super::{BoxError, MAX_BUFFER_BYTES, MAX_HEAD_BYTES, TimedHeads, supervise};
 use crate::serve::census::Share;
 use crate::serve::{Drain, Stream};
 
@@ -46,7 +46,7 @@ where
     let own_share = stream.take_share().map(Rc::new);
     let activity = Arc::new(Activity::new(drain.clone(), true));
     let watchdog = Watchdog::new(activity.clone(), timeouts);
-    let io = WatchedIo::new(stream, activity.clone());
+    let io = TimedHeads::new(WatchedIo::new(stream, activity.clone()), timeouts.header);
     let readers = Readers::new(timeouts.client);
     let mut builder = Builder::new(readers.clone());
     builder

@@ -2,6 +2,7 @@
 
 mod activity;
 mod body;
+mod heads;
 mod http2;
 mod io;
 mod readers;
@@ -30,6 +31,7 @@ use tracing::debug;
 use self::activity::{Activity, Watchdog};
 pub(crate) use self::body::TimedBody;
 use self::body::TrackedBody;
+pub(crate) use self::heads::TimedHeads;
 use self::io::WatchedIo;
 use super::{Drain, Node, Stream};
 
