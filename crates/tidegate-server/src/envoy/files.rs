@@ -39,6 +39,8 @@ pub(super) fn find<'a>(
         slot.take_if(|found| {
             found
                 .configured()
+                // In envoyproxy/ratelimit, nothing replaces `unlimited`.
+                .filter(|limit| limit.rate.is_some())
                 .is_some_and(|limit| replacing.iter().any(|other| other.cancels(limit)))
         });
     }

@@ -46,7 +46,7 @@ pub(super) async fn should_rate_limit(
         let (check, owners) = judge.by_files(Ask::Check, Plan::check);
         judgement.add(check.await, owners);
         if !config.envoy.section.shadow_mode {
-            judge.refuse_if_quotas_are_spent(&mut judgement);
+            judge.refuse_if_quotas_are_spent(&mut judgement, config.envoy.section.quota_mode);
         }
     }
     // A call that the files refuse costs nothing under Tidegate's own rules.
@@ -179,15 +179,20 @@ impl<'a> Judge<'a> {
     }
 
     /// To the engine a quota limit is a shadow rule, since it cannot refuse a call alone.
-    fn refuse_if_quotas_are_spent(&self, judgement: &mut Judgement) {
+    fn refuse_if_quotas_are_spent(&self, judgement: &mut Judgement, all_are_quotas: bool) {
+        // To envoyproxy/ratelimit, a descriptor without a limit is then a quota that never runs out.
+        if all_are_quotas && self.limits.iter().any(Option::is_none) {
+            return;
+        }
         let Judgement { decision, owners } = judgement;
         let mut quotas = SmallVec::<[_; 4]>::new();
         for (verdict, owner) in decision.verdicts.iter_mut().zip(owners) {
             if let Owner::File(position) = *owner
-                && let Some(limit) = self.limits[position].as_ref().and_then(FileLimit::configured)
-                && limit.quota_mode
+                && let Some(configured) = self.limits[position].as_ref().map(FileLimit::configured)
+                && configured.map_or(all_are_quotas, |limit| limit.quota_mode)
             {
-                if limit.shadow_mode || !matches!(verdict.ruling, Ruling::Over { .. }) {
+                let is_shadow = configured.is_some_and(|limit| limit.shadow_mode);
+                if is_shadow || !matches!(verdict.ruling, Ruling::Over { .. }) {
                     return;
                 }
                 quotas.push(verdict);

@@ -131,6 +131,33 @@ async fn the_global_modes_cover_every_limit() {
 }
 
 #[tokio::test]
+async fn in_global_quota_mode_every_descriptor_but_an_unlimited_one_is_a_quota() {
+    let service = start_with("quota_mode: true", "");
+    let own = |limit| {
+        with(descriptor("other=x"), "limit", json!({ "requestsPerUnit": limit, "unit": "YEAR" }))
+    };
+    for (call, expected) in [
+        ([descriptor("user=foe"), descriptor("other=x")], 200),
+        ([descriptor("user=foe"), own(9)], 200),
+        ([descriptor("team=a"), own(0)], 200),
+        ([descriptor("user=foe"), own(0)], 429),
+        ([descriptor("user=foe"), descriptor("user=partner")], 429),
+    ] {
+        assert_eq!(service.ask(call.clone()).await.status, expected, "{call:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_unlimited_limit_is_not_replaced() {
+    let limits = "domain: edge\ndescriptors:
+  - { key: free, rate_limit: { unlimited: true, name: free } }
+  - { key: spent, rate_limit: { unit: year, replaces: [{ name: free }] } }";
+    let node = Tidegate::builder(BINARY).file("edge.yaml", limits);
+    let service = node.start("envoy: { configs: edge.yaml, quota_mode: true }").into();
+    expect(&service, &[("free=1 spent=1", 429, "OK, OVER_LIMIT 0/0")]).await;
+}
+
+#[tokio::test]
 async fn metadata_comes_from_the_limits_that_passed() {
     let service = start_with("dynamic_metadata: true", "");
     let call = [descriptor("model=large"), descriptor("model=small")];

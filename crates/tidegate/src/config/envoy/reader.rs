@@ -51,9 +51,8 @@ impl<'a> Reader<'a> {
                 );
             }
             None => {
-                self.config
-                    .rules
-                    .push(trail.rule(Allowance::Unlimited, self.config.section.shadow_mode));
+                let shadow = self.config.section.shadow_mode || self.config.section.quota_mode;
+                self.config.rules.push(trail.rule(Allowance::Unlimited, shadow));
                 let (override_rule, file) = (trail.name.clone(), self.path.to_owned());
                 Domain { descriptors: Node::default(), override_rule, file }
             }
