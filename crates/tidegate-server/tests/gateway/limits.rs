@@ -1,4 +1,4 @@
-//! Clients that are slow, idle or too many. Each is turned away, and others are still served.
+//! Clients that are slow, idle, too many or send too much. Each is turned away, and others are still served.
 
 use std::net::SocketAddr;
 use std::process::Command;
@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use tidegate_testkit::{Client, Process, Upstream, eventually, free_address, full};
 use tokio::net::TcpStream;
 
+use crate::frames::{END_HEADERS, END_STREAM, HEADERS, POST, RST_STREAM, frame};
 use crate::support::{BINARY, GET, Raw, gateway, holding, logged, peak_memory, status};
 
 #[tokio::test]
@@ -18,9 +19,16 @@ async fn a_head_must_arrive_in_time_however_it_trickles() {
     for address in [node.proxy, node.check, node.admin] {
         assert_eq!(Raw::open(address).await.until_closed().await, "");
     }
-    for earlier in ["", GET] {
-        let mut client = Raw::open(node.proxy).await;
-        client.send(earlier).await.until(if earlier.is_empty() { "" } else { "\r\n\r\nok" }).await;
+    for (address, earlier, its_end) in [
+        (node.proxy, "", ""),
+        (node.proxy, GET, "\r\n\r\nok"),
+        (node.check, "", ""),
+        (node.check, "GET /healthcheck HTTP/1.1\r\nhost: api\r\n\r\n", "\r\n\r\nOK"),
+        (node.admin, "", ""),
+        (node.admin, "HEAD /healthz HTTP/1.1\r\nhost: api\r\n\r\n", "\r\n\r\n"),
+    ] {
+        let mut client = Raw::open(address).await;
+        client.send(earlier).await.until(its_end).await;
         client.send("GET / HTTP/1.1\r\nhost: api\r\nx-slow: ").await;
         eventually("the close", async || {
             client.0.try_write(b"x").is_err_and(|it| it.kind() != std::io::ErrorKind::WouldBlock)
@@ -110,6 +118,64 @@ async fn http2_streams_are_capped_and_a_flood_of_resets_leaves_nothing_behind() 
     })
     .await;
     assert!(peak_memory(&node) - before < 32);
+}
+
+#[tokio::test]
+async fn too_many_resets_at_once_close_that_connection_alone() {
+    let upstream = Upstream::ok();
+    let node = gateway(&upstream, "");
+    let resets = |count: u32| -> Vec<u8> {
+        let begin = |stream| frame(HEADERS, END_HEADERS | END_STREAM, stream, POST);
+        let cancel = |stream| frame(RST_STREAM, 0, stream, &[0, 0, 0, 8]);
+        (0..count).flat_map(|it| [begin(it * 2 + 1), cancel(it * 2 + 1)].concat()).collect()
+    };
+    for (address, most) in [(node.proxy, 20), (node.check, 256), (node.admin, 20)] {
+        let mut within = Raw::open_http2(address).await;
+        assert!(within.send(resets(most)).await.answers_ping().await);
+        let mut past = Raw::open_http2(address).await;
+        let farewell = past.send(resets(most + 1)).await.until_closed().await;
+        assert!(farewell.ends_with("too_many_resets"), "{farewell:?}");
+        assert!(within.answers_ping().await);
+    }
+    assert_eq!(status(&node, "/").await, 200);
+}
+
+#[tokio::test]
+async fn huge_headers_get_431_on_every_listener_in_both_versions() {
+    let upstream = Upstream::ok();
+    let node = gateway(&upstream, "");
+    for url in [node.proxy_url("/"), node.check_url("/healthcheck"), node.admin_url("/healthz")] {
+        for client in [Client::new(), Client::new().http2()] {
+            for (length, expected) in [(35_000, 431), (30_000, 200)] {
+                let value = "x".repeat(length);
+                let call = client.get(&url).header("a", &value).header("b", &value);
+                assert_eq!(call.send().await.status, expected, "{url}");
+            }
+        }
+    }
+    assert_eq!(upstream.hits(), 2);
+}
+
+#[tokio::test]
+async fn deep_json_is_refused_in_a_call_and_hides_no_field_from_a_rule() {
+    let upstream = Upstream::ok();
+    let node = gateway(&upstream, "rules: [{ name: login, key: body.user, limit: 1/30d }]");
+    let client = Client::new();
+    for (open, close) in [("[", "]"), (r#"{"a":"#, "}")] {
+        let deep = format!("{}1{}", open.repeat(100_000), close.repeat(100_000));
+        for (call, field) in [
+            (client.post(node.check_url("/json")), "hitsAddend"),
+            (client.post(node.admin_url("/v1/bans")), "value"),
+            (client.post(node.admin_url("/v1/clients")), "limits"),
+        ] {
+            let reply = call.json(format!(r#"{{"{field}":{deep}}}"#)).send().await;
+            assert_eq!(reply.status, 400, "{reply:?}");
+        }
+        let post = async |body| client.post(node.proxy_url("/")).json(body).send().await.status;
+        assert_eq!(post(format!(r#"{{"user":"{close}"}}"#)).await, 200);
+        assert_eq!(post(format!(r#"{{"a":{deep},"user":"{close}"}}"#)).await, 429);
+        assert_eq!(post(format!(r#"{{"user":{deep},"user":"{close}"}}"#)).await, 429);
+    }
 }
 
 #[tokio::test]
