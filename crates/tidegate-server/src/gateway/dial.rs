@@ -1,14 +1,20 @@
 //! Opens connections to one upstream server.
 
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
+use rustix::io::Errno;
 use rustls::pki_types::ServerName;
 use tidegate::config::serving::{UpstreamTls, UpstreamUrl};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::spawn_local;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
@@ -18,9 +24,13 @@ use crate::serve::http::{LocalExecutor, MAX_BUFFER_BYTES};
 use crate::serve::{Seat, Stream, tls};
 
 /// The least that servers are advised to allow on an HTTP/2 connection.
-pub(super) const STREAMS_PER_CONNECTION: usize = 100;
+const STREAMS_PER_CONNECTION: usize = 100;
 /// What an HTTP/2 upstream may send ahead of a client that reads slowly.
-const STREAM_WINDOW: u32 = 256 * 1024;
+const STREAM_WINDOW: u32 = MAX_BUFFER_BYTES as u32;
+/// The largest there is, so that no client that stops reading holds up the others. `h2` closes a
+/// connection whose small frames, at 256 bytes each, fill half of this. That leaves room for every
+/// stream's window in frames of 4 bytes, and gRPC's smallest message has 5.
+const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 
 pub(super) struct Dialer {
     address: (String, u16),
@@ -30,6 +40,19 @@ pub(super) struct Dialer {
 struct Tls {
     name: ServerName<'static>,
     connector: TlsConnector,
+}
+
+/// How many streams an HTTP/2 connection takes. Its server may change that at any time.
+pub(super) struct StreamLimit(
+    Weak<RefCell<http2::Connection<TokioIo<Stream>, Upload, LocalExecutor>>>,
+);
+
+impl StreamLimit {
+    /// At least 1, or a server that pauses with 0 would get a connection for each request.
+    pub(super) fn get(&self) -> usize {
+        let allowed = self.0.upgrade().map_or(0, |it| it.borrow().current_max_send_streams());
+        allowed.clamp(1, STREAMS_PER_CONNECTION)
+    }
 }
 
 impl Dialer {
@@ -62,18 +85,19 @@ impl Dialer {
         &self,
         write_timeout: Duration,
         seat: Seat,
-    ) -> anyhow::Result<http2::SendRequest<Upload>> {
+    ) -> anyhow::Result<(http2::SendRequest<Upload>, StreamLimit)> {
         let stream = self.connect(b"h2", write_timeout, seat).await?;
         let mut builder = http2::Builder::new(LocalExecutor);
-        // With room for every stream's window, no client that stops reading holds up the others.
         builder
             .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(STREAM_WINDOW * STREAMS_PER_CONNECTION as u32)
+            .initial_connection_window_size(CONNECTION_WINDOW)
             .max_header_list_size(MAX_BUFFER_BYTES as u32)
             .max_send_buf_size(MAX_BUFFER_BYTES);
         let (sender, connection) = builder.handshake(stream).await?;
-        spawn_local(connection);
-        Ok(sender)
+        let connection = Rc::new(RefCell::new(connection));
+        let limit = StreamLimit(Rc::downgrade(&connection));
+        spawn_local(poll_fn(move |cx| connection.borrow_mut().poll_unpin(cx)));
+        Ok((sender, limit))
     }
 
     /// A name is looked up for each connection, so that a server may move.
@@ -95,4 +119,12 @@ impl Dialer {
         };
         Ok(TokioIo::new(Stream::new(transport, write_timeout, seat)))
     }
+}
+
+/// Whether a failure to connect is this machine's. A name lookup hides that cause, so a new socket
+/// is tried too.
+pub(super) fn lacks_descriptors(error: &anyhow::Error) -> bool {
+    let says_so =
+        |it: &io::Error| matches!(Errno::from_io_error(it), Some(Errno::MFILE | Errno::NFILE));
+    error.downcast_ref().is_some_and(says_so) || TcpSocket::new_v4().is_err_and(|it| says_so(&it))
 }
