@@ -5,6 +5,7 @@ use http::{Response, StatusCode};
 use serde::Deserialize;
 use tidegate::{Limiter, UnsealError};
 
+use super::question::Cost;
 use super::{Problem, json, parse_json};
 
 /// What is left out leaves the reservation as it stands.
@@ -15,7 +16,7 @@ struct Ending {
     status: Option<u16>,
     /// The names of the response's headers.
     headers: Option<Vec<String>>,
-    cost: Option<u64>,
+    cost: Option<Cost>,
 }
 
 pub(super) async fn finish(limiter: &Limiter, body: &[u8]) -> Result<Response<Bytes>, Problem> {
@@ -38,7 +39,7 @@ pub(super) async fn finish(limiter: &Limiter, body: &[u8]) -> Result<Response<By
         ticket
             .on_response(status, |name| headers.as_ref().is_none_or(|names| is_among(names, name)));
     }
-    ticket.settle(|_| cost);
+    ticket.settle(|_| cost.map(|Cost(units)| units));
     ticket.finish().await;
     Ok(json(StatusCode::OK, r#"{"finished":true}"#))
 }

@@ -87,7 +87,7 @@ struct Described<'a>(Attributes<'a>);
 
 /// A whole number, which some languages write as `1.0`.
 #[derive(Clone, Copy)]
-struct Cost(u64);
+pub(super) struct Cost(pub(super) u64);
 
 impl<'de> Deserialize<'de> for Cost {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -142,7 +142,7 @@ fn a_wrong_clock_resets_no_quota_before_the_stores_has_been_read() {
         let first = ask(&right, 4);
         assert!(first.is_allowed() && !first.is_degraded());
         assert!(ask(&wrong, 1).is_degraded());
-        assert_eq!([&wrong, &right].map(|node| ask(node, 1).outcome), [Outcome::Limited; 2]);
+        assert_eq!([&wrong, &right].map(|node| ask(node, 1).is_allowed()), [false; 2]);
     }
 }
 

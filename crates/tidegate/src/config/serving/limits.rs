@@ -126,6 +126,7 @@ impl FromStr for Positive {
 pub struct Connections {
     /// On each listener, and to upstreams. Default: by the limit on open files, up to 100,000.
     pub max: Option<NonZero<u64>>,
-    /// To the gateway from one address. Default: half of `max`, up to 10,000.
+    /// To the gateway from one address, counting each HTTP/2 request in flight.
+    /// Default: half of `max`, up to 10,000.
     pub per_address: Option<NonZero<u64>>,
 }
