@@ -39,6 +39,11 @@ pub enum Source {
 }
 
 impl Source {
+    /// Whether one value can be written in several ways.
+    pub(super) fn has_spellings(self) -> bool {
+        matches!(self, Self::Ip | Self::Method | Self::Host | Self::Path)
+    }
+
     /// Whether the value can be read from the request's head, with nothing to look up.
     pub(super) fn is_in_head(self) -> bool {
         !matches!(self, Self::Body | Self::Jwt | Self::Account)

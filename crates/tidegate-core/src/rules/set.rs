@@ -19,6 +19,8 @@ pub struct RuleSet {
     positions: HashMap<String, usize, foldhash::fast::RandomState>,
     /// By rule, the digest domain of a key that is not a single attribute.
     domains: Vec<u64>,
+    /// By rule, that of a single attribute whose values have only one spelling.
+    verbatim_domains: Vec<Option<u64>>,
     pub(super) index: Index,
     /// The rules that may need the body, indexed by what is known before it is read.
     pub(super) body_index: Index,
@@ -41,6 +43,7 @@ impl RuleSet {
         Ok(Self {
             positions: rules.iter().enumerate().map(|(at, rule)| (rule.name.clone(), at)).collect(),
             domains: rules.iter().map(key_domain).collect(),
+            verbatim_domains: rules.iter().map(verbatim_domain).collect(),
             index: Index::new(by_attributes(), |source| {
                 !matches!(source, Source::Body | Source::Param)
             }),
@@ -93,16 +96,16 @@ impl RuleSet {
         parts: &[impl AsRef<[u8]>],
         digester: &Digester,
     ) -> Result<Client, Invalid> {
-        let definition = &*self.rules[rule];
-        match (&definition.key, parts) {
-            (Key::One(attribute), [value]) if !definition.envoy => {
-                Ok(self.part(definition, attribute, value.as_ref())?.client(digester))
+        match (self.verbatim_domains[rule], parts) {
+            (Some(domain), [value]) if !value.as_ref().is_empty() => {
+                Ok(digester.digest(domain, value.as_ref()).into())
             }
-            _ => self.client_of_several(rule, parts, digester),
+            _ => self.client_respelt(rule, parts, digester),
         }
     }
 
-    fn client_of_several(
+    #[inline(never)]
+    fn client_respelt(
         &self,
         rule: usize,
         parts: &[impl AsRef<[u8]>],
@@ -118,6 +121,9 @@ impl RuleSet {
                     .for_each(|value| tuple.push(&Part::Value(&self.ip, value.as_ref().into())));
             }
             Key::Everybody => {}
+            Key::One(attribute) if let [value] = parts => {
+                return Ok(self.part(definition, attribute, value.as_ref())?.client(digester));
+            }
             Key::FirstOf(attributes) => {
                 let (attribute, value) = chosen(attributes, parts).ok_or_else(|| miscounted(1))?;
                 return Ok(self.part(definition, attribute, value)?.client(digester));
@@ -177,6 +183,12 @@ fn chosen<'a>(
         }
         _ => None,
     }
+}
+
+fn verbatim_domain(rule: &Rule) -> Option<u64> {
+    let Key::One(attribute) = &rule.key else { return None };
+    let is_verbatim = !(rule.envoy || rule.ignore_case || attribute.source().has_spellings());
+    is_verbatim.then(|| attribute.domain())
 }
 
 /// Rules with the same compound key share their clients; others have clients of their own.

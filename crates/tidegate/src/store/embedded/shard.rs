@@ -65,7 +65,8 @@ impl Shard {
             *entry = Entry::new(op.counter, counter, reply.reset_at);
             return reply;
         }
-        self.apply_elsewhere(op, now, admitted, occupancy)
+        // A copy, so that the operation need not be in memory for the path above.
+        self.apply_elsewhere(&{ *op }, now, admitted, occupancy)
     }
 
     pub(super) fn note_change(&mut self, id: CounterId) {
