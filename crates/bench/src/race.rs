@@ -28,7 +28,9 @@ impl Traffic {
 /// How long each contender runs. Many short turns cancel a machine's drift better than a few long ones.
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {
+    /// Unmeasured, before its first turn and before each later one.
     pub(crate) warm_up: Duration,
+    pub(crate) lead_in: Duration,
     pub(crate) rounds: usize,
     pub(crate) turn: Duration,
 }
@@ -151,7 +153,7 @@ pub(crate) fn alternate(runners: &mut [Runner], pace: Pace) -> Result<Vec<Vec<Sa
     let mut samples: Vec<Vec<Sample>> = runners.iter().map(|_| Vec::new()).collect();
     for round in 0..pace.rounds {
         for (runner, samples) in runners.iter_mut().zip(&mut samples) {
-            runner.warm_up(if round == 0 { pace.warm_up } else { pace.turn / 8 })?;
+            runner.warm_up(if round == 0 { pace.warm_up } else { pace.lead_in })?;
             samples.push(runner.measure(&Schedule::lasting(pace.turn))?);
         }
     }

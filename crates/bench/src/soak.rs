@@ -24,8 +24,15 @@ const FAULTS: [fn(&FaultProxy); 3] =
 /// The run is judged in thirds: one to warm up, one for reference, and one that may peak this much higher.
 const GROWTH_ALLOWED: f64 = 1.1;
 
-const GAUGES: [&str; 5] =
-    ["Embedded node, MB", "its open files", "Node on Redis, MB", "its open files", "Redis, MB"];
+const GAUGES: [&str; 7] = [
+    "Embedded node, MB",
+    "its open files",
+    "its tasks",
+    "Node on Redis, MB",
+    "its open files",
+    "its tasks",
+    "Redis, MB",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -50,9 +57,10 @@ impl Node {
         Self { driver: Http::api_call(server.proxy), server, settings }
     }
 
-    fn gauges(&self) -> Result<[f64; 2]> {
+    fn gauges(&self) -> Result<[f64; 3]> {
         let pid = self.server.process.id();
-        Ok([resident_bytes(pid)? as f64 / 1e6, open_files(pid)? as f64])
+        let tasks = Metrics::scrape(self.server.admin)?.sum("tidegate_tasks")?;
+        Ok([resident_bytes(pid)? as f64 / 1e6, open_files(pid)? as f64, tasks as f64])
     }
 }
 
@@ -102,10 +110,8 @@ pub(crate) fn run(args: &Args, binary: &Path) -> Result<()> {
             tokio::time::sleep_until((start + Duration::from_secs(second + 1)).into()).await
         });
 
-        let [[embedded_mb, embedded_files], [shared_mb, shared_files]] =
-            [nodes[0].gauges()?, nodes[1].gauges()?];
         let redis_mb = redis.info::<f64>("used_memory") / 1e6;
-        readings.push([embedded_mb, embedded_files, shared_mb, shared_files, redis_mb]);
+        readings.push([&nodes[0].gauges()?[..], &nodes[1].gauges()?, &[redis_mb]].concat());
         if (second + 1) % 60 == 0 {
             eprintln!("minute {} of {}", (second + 1) / 60, args.minutes);
         }
@@ -119,7 +125,7 @@ pub(crate) fn run(args: &Args, binary: &Path) -> Result<()> {
     judge(&readings)
 }
 
-fn judge(readings: &[[f64; GAUGES.len()]]) -> Result<()> {
+fn judge(readings: &[Vec<f64>]) -> Result<()> {
     let third = readings.len() / 3;
     let peaks: [[f64; 3]; GAUGES.len()] = std::array::from_fn(|gauge| {
         [0, 1, 2].map(|nth| {
@@ -146,8 +152,9 @@ mod tests {
 
     #[test]
     fn warming_up_passes_and_steady_growth_fails() {
-        let readings =
-            |at: fn(f64) -> f64| (0..90).map(|second| [at(second.into()); 5]).collect::<Vec<_>>();
+        let readings = |at: fn(f64) -> f64| {
+            (0..90).map(|second| vec![at(second.into()); GAUGES.len()]).collect::<Vec<_>>()
+        };
         assert!(judge(&readings(|second| 10.0 + second.min(30.0))).is_ok());
         assert!(judge(&readings(|second| 100.0 + second)).is_err());
     }

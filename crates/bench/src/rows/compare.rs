@@ -1,5 +1,7 @@
 //! The common kind of row: a race, with each contender's speed as a ratio.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::Bench;
@@ -66,6 +68,15 @@ impl Comparison<'_> {
         let mut comparison = Self { pace: self.bench.pace(), ..self.with(contender) };
         comparison.entries.last_mut().expect("one was just added").least_ratio = Some(least_ratio);
         comparison
+    }
+
+    /// For keys that are hot only under steady traffic: in short turns they would cool in between.
+    pub(super) fn in_long_turns(self) -> Self {
+        let (lead_in, turn) = (Duration::from_secs(2), Duration::from_secs(3));
+        Self {
+            pace: Pace { warm_up: lead_in, lead_in, turn, rounds: self.pace.rounds.min(5) },
+            ..self
+        }
     }
 
     pub(super) fn counting_only(self, program: &'static str) -> Self {

@@ -67,6 +67,7 @@ impl Bench {
 
 fn pace(warm_up_ms: u64, rounds: usize, turn_ms: u64) -> Pace {
     Pace {
+        lead_in: Duration::from_millis(turn_ms / 8),
         warm_up: Duration::from_millis(warm_up_ms),
         rounds,
         turn: Duration::from_millis(turn_ms),

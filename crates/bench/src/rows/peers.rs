@@ -38,11 +38,7 @@ pub(super) const ROWS: &[Row] = &[
         title: "Envoy gRPC, Redis, one hot key",
         run: |bench| grpc(bench, bench.tidegate(Grpc, Redis), 1, Storage::CachedRedis, 5.0),
     },
-    Row {
-        name: "grpc-hot-10k",
-        title: "Envoy gRPC, Redis, 10,000 hot keys",
-        run: |bench| grpc(bench, bench.tidegate(Grpc, Redis), 10_000, Storage::CachedRedis, 5.0),
-    },
+    Row { name: "grpc-hot-10k", title: "Envoy gRPC, Redis, 10,000 hot keys", run: grpc_hot_10k },
     Row { name: "check-embedded", title: "HTTP check, embedded, 10,000 keys", run: check_embedded },
     Row { name: "check-redis", title: "HTTP check, Redis, 100,000 cold keys", run: check_redis },
     Row { name: "batch", title: "Batches of 100 checks, embedded, 10,000 keys", run: batch },
@@ -76,6 +72,14 @@ fn grpc(
     if matches!(storage, Storage::Memory) { race.with(Peer::BareH2) } else { race }.run()
 }
 
+fn grpc_hot_10k(bench: &Bench) -> Result<Vec<Finding>> {
+    bench
+        .race(bench.tidegate(Grpc, Redis), Traffic::new(Uniform(10_000), 256))
+        .with_target(Peer::LimitadorGrpc(Storage::CachedRedis), 5.0)
+        .in_long_turns()
+        .run()
+}
+
 fn check_embedded(bench: &Bench) -> Result<Vec<Finding>> {
     bench
         .race(bench.tidegate(Check, Embedded), Traffic::new(Uniform(10_000), 64))
@@ -105,6 +109,7 @@ fn gateway_embedded(bench: &Bench) -> Result<Vec<Finding>> {
         .with_target(Peer::NginxGateway, 1.1)
         .with_target(Peer::HaproxyGateway, 1.1)
         .with_target(Peer::EnvoyLocalLimit, 2.2)
+        .with(Peer::BareProxy)
         .run()
 }
 

@@ -30,6 +30,7 @@ pub(crate) enum Peer {
     /// The floors, which decide nothing.
     BareSocket,
     BareH2,
+    BareProxy,
 }
 
 /// Where Limitador counts.
@@ -57,12 +58,13 @@ impl Contender for Peer {
             Self::HashScript(Calls::Pipelined) => "hash script, pipelined",
             Self::BareSocket => "floor: a bare socket",
             Self::BareH2 => "floor: a bare h2 server",
+            Self::BareProxy => "floor: a bare hyper proxy",
         }
         .to_owned()
     }
 
     fn refuses_at_the_limit(&self) -> bool {
-        !matches!(self, Self::BareSocket | Self::BareH2)
+        !matches!(self, Self::BareSocket | Self::BareH2 | Self::BareProxy)
     }
 
     fn start(&self, limit: u64) -> Result<Deployment> {
@@ -95,9 +97,13 @@ impl Contender for Peer {
                 let script = HashBucket::new(&parts.start_redis()?, calls, limit)?;
                 return Ok(parts.driven_by(script));
             }
-            Self::BareSocket => Http::api_call(floor(&mut parts, "http")?),
+            Self::BareSocket => Http::api_call(floor(&mut parts, "http", None)?),
+            Self::BareProxy => {
+                let upstream = upstream(&mut parts)?;
+                Http::api_call(floor(&mut parts, "proxy", Some(upstream))?)
+            }
             Self::BareH2 => {
-                let grpc = Grpc::new(floor(&mut parts, "grpc")?, client);
+                let grpc = Grpc::new(floor(&mut parts, "grpc", None)?, client);
                 return Ok(parts.driven_by(grpc));
             }
         };
@@ -118,10 +124,13 @@ pub(super) fn upstream(parts: &mut Parts) -> Result<SocketAddr> {
     Ok(address)
 }
 
-fn floor(parts: &mut Parts, protocol: &str) -> Result<SocketAddr> {
+fn floor(parts: &mut Parts, protocol: &str, upstream: Option<SocketAddr>) -> Result<SocketAddr> {
     let address = free_address();
     let mut command = Command::new(std::env::current_exe()?);
-    parts.start("floor", command.args(["floor", protocol, &address.to_string()]), address)?;
+    command
+        .args(["floor", protocol])
+        .args([address].iter().chain(&upstream).map(SocketAddr::to_string));
+    parts.start("floor", &mut command, address)?;
     Ok(address)
 }
 
