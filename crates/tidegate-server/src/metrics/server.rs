@@ -22,6 +22,7 @@ pub(super) fn collect(stats: &ServerStats, scrape: &mut Scrape) {
     scrape
         .counter("connections_refused", "Connections closed as blocked, not allowed or over a cap.")
         .by("listener", listeners.map(|(name, connections)| (name, &connections.refused)));
+    scrape.gauge("tasks", "Tasks alive on the workers.").set(stats.tasks());
 
     let upstreams = stats.upstreams.load();
     let each = || upstreams.iter().map(|upstream| (upstream.url.as_str(), upstream));

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use tidegate::config::serving::Role;
 use tidegate_core::shed::Priority;
+use tokio::runtime::RuntimeMetrics;
 
 use crate::gateway::UpstreamHealth;
 
@@ -21,6 +23,8 @@ pub(crate) struct ServerStats {
     pub(crate) access_log_lines_dropped: AtomicU64,
     /// One entry for each upstream server in the file.
     pub(crate) upstreams: ArcSwap<Vec<Arc<UpstreamHealth>>>,
+    /// One for each worker.
+    pub(super) runtimes: Mutex<Vec<RuntimeMetrics>>,
 }
 
 /// One listener's connections.
@@ -35,6 +39,10 @@ pub(crate) struct ConnectionStats {
 impl ServerStats {
     pub(crate) fn connections(&self, role: Role) -> &ConnectionStats {
         &self.connections[role as usize]
+    }
+
+    pub(crate) fn tasks(&self) -> usize {
+        self.runtimes.lock().iter().map(RuntimeMetrics::num_alive_tasks).sum()
     }
 
     /// Requests turned away because their upstream was overloaded.

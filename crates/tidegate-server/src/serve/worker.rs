@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tidegate::config::serving::Role;
-use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
+use tokio::runtime::{Builder, Handle, LocalOptions, LocalRuntime};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
@@ -77,6 +77,7 @@ impl Workers {
 }
 
 async fn work(mut arrivals: mpsc::UnboundedReceiver<Arrival>, services: Services) {
+    services.node.stats.runtimes.lock().push(Handle::current().metrics());
     let gateway = gateway::Worker::start(services.gateway.clone());
     let services = Rc::new(services);
     while let Some(arrival) = arrivals.recv().await {
