@@ -50,7 +50,7 @@ async function refresh() {
 const button = (label, attributes) => html("button", { type: "button", ...attributes }, label);
 
 /** @param {Usage} usage */
-function usageCard({ blocked, on_block_list, rules, bans }) {
+function usageCard({ blocked, on_block_list, rules, bans, unchecked = [] }) {
   const name =
     rules.find(({ label }) => label)?.label ?? rules.find(({ address }) => address)?.address ?? "This client";
   const rows = rules.map(({ rule, kind, key, state, limit, remaining, reset_at, blocked, store_down }) => {
@@ -90,6 +90,9 @@ function usageCard({ blocked, on_block_list, rules, bans }) {
           rows,
         )
       : empty("No rule counts such a client", "Check the spelling, or look it up by its address."),
+    unchecked.map(({ rule, key }) =>
+      html("p", { class: "muted" }, `Not checked: ${rule}, which counts by ${key.join(" and ")} together.`),
+    ),
     html(
       "p",
       { class: "actions" },

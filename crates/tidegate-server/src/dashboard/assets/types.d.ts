@@ -91,6 +91,7 @@ export interface ClientRecord {
 export interface Usage {
   blocked: boolean;
   on_block_list: boolean;
+  unchecked?: { rule: string; key: string[] }[];
   rules: RuleUsage[];
   bans: { until: number; rule?: string; reason?: string }[];
   records: ClientRecord[];
