@@ -14,4 +14,4 @@ mod time;
 
 pub use self::digest::{ClientId, CounterId, Digester, InvalidDigest, RuleId};
 pub use self::meter::{Algorithm, Counter, Meter};
-pub use self::time::{Timestamp, micros};
+pub use self::time::{Timestamp, micros, secs_ceil};

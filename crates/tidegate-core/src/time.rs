@@ -87,3 +87,9 @@ impl Sub<Duration> for Timestamp {
 pub fn micros(duration: Duration) -> u64 {
     u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
 }
+
+/// A duration in whole seconds, rounded up.
+#[inline]
+pub fn secs_ceil(duration: Duration) -> u64 {
+    duration.as_secs() + u64::from(duration.subsec_nanos() > 0)
+}

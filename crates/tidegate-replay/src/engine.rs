@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tidegate::Settings;
 use tidegate::rules::{RuleSet, Scope};
-use tidegate::{Clock, Decision, Digester, Limiter, Ticket, Timestamp};
+use tidegate::{Clock, Decision, Limiter, Ticket, Timestamp};
 
 use crate::Error;
 use crate::log::Record;
@@ -39,8 +39,10 @@ impl Engine {
         &self.rules
     }
 
-    pub(crate) fn digester(&self) -> &Digester {
-        self.limiter.digester()
+    /// What `request` reserves under the rule at this position.
+    pub(crate) fn cost_of(&self, rule: usize, request: &LoggedRequest) -> u64 {
+        let matched = self.limiter.with_view(request, |it| it.apply(rule, self.limiter.digester()));
+        matched.ok().flatten().map_or(0, |matched| matched.cost)
     }
 
     pub(crate) fn decide(&mut self, request: &LoggedRequest) -> Decision {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use tidegate::Verdict;
 use tidegate::rules::{
-    Attribute, Request, RuleOptions, RuleSet, Settle, Source, View, client_address,
+    Attribute, Request, RuleOptions, RuleSet, Settle, Source, View, client_address, parse_cost,
 };
 
 use crate::log::{Column, Columns, Record};
@@ -34,12 +34,7 @@ impl<'a> LoggedRequest<'a> {
 
     /// The real cost, if the line gives it.
     pub(crate) fn settled(&self, settle: &Settle) -> Option<u64> {
-        let number = |text: &str| {
-            text.parse::<f64>()
-                .ok()
-                .filter(|number| *number >= 0.0)
-                .map(|number| number.ceil() as u64)
-        };
+        let number = |text: &str| parse_cost(text.as_bytes());
         let parts =
             settled_parts(settle).iter().filter_map(|part| number(self.response_field(part)?));
         self.prefixed("", SETTLED).and_then(number).or_else(|| parts.reduce(u64::saturating_add))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
-use tidegate_core::Timestamp;
 use tidegate_core::rules::{Client, Invalid, Rule};
+use tidegate_core::{Timestamp, secs_ceil};
 
 use crate::Ticket;
 
@@ -148,7 +148,7 @@ impl Decision {
             (Outcome::StoreUnavailable, _) => Duration::ZERO,
             _ => return None,
         };
-        Some((wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1))
+        Some(secs_ceil(wait).max(1))
     }
 
     /// The rules with `flag` whose limit the request is over.

@@ -26,9 +26,10 @@ pub mod store;
 
 pub use self::clock::Clock;
 pub use self::decision::{Decision, Outcome, Reading, Ruling, Verdict};
+use self::limiter::WeakLimiter;
 pub use self::limiter::{
     BuildError, Builder, Check, Directory, Finish, Gist, Limiter, Outcomes, Plan, RuleHandle,
-    RuleStats, Stats, StoreStats, Ticket, UnknownRule, UnsealError, WeakLimiter,
+    RuleStats, Stats, StoreStats, Ticket, UnknownRule, UnsealError,
 };
 pub use self::settings::Settings;
 pub use tidegate_core::{Algorithm, ClientId, CounterId, Digester, Timestamp, envoy, rules};

@@ -67,11 +67,6 @@ impl Terms {
     pub fn leases(&self) -> bool {
         self.ceiling > 0
     }
-
-    /// Whether a refusal may be repeated without asking the store.
-    pub fn holds_denials(&self) -> bool {
-        self.holds_denials
-    }
 }
 
 /// The [`Action::Return`]s that account for a node's leases.

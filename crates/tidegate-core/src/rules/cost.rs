@@ -56,10 +56,10 @@ impl CostFormula {
     }
 }
 
-/// Reads a cost from a request. A fraction is rounded up.
-pub(super) fn parse_cost(value: &[u8]) -> Option<u64> {
-    let number: f64 = str::from_utf8(value).ok()?.trim().parse().ok()?;
-    (number >= 0.0).then_some(number.ceil() as u64)
+/// Reads a cost from a request, a response or a log. A fraction is rounded up.
+pub fn parse_cost(text: &[u8]) -> Option<u64> {
+    let number: f64 = str::from_utf8(text).ok()?.trim().parse().ok()?;
+    (number.is_finite() && number >= 0.0).then(|| number.ceil() as u64)
 }
 
 impl fmt::Display for Cost {

@@ -36,7 +36,7 @@ pub use self::cidrs::Cidrs;
 pub use self::claims::Claims;
 pub use self::client::Client;
 pub use self::condition::Condition;
-pub use self::cost::{Cost, CostFormula, Factor};
+pub use self::cost::{Cost, CostFormula, Factor, parse_cost};
 pub use self::invalid::Invalid;
 pub use self::key::{Key, OnMissingKey};
 pub use self::options::RuleOptions;

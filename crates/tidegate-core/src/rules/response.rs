@@ -67,6 +67,16 @@ pub enum ChargeWhen {
     Header(String),
 }
 
+impl ChargeWhen {
+    /// Whether a response is one to charge for.
+    pub fn is_met(&self, status: u16, has_header: impl Fn(&str) -> bool) -> bool {
+        match self {
+            Self::Status(statuses) => statuses.contains(status),
+            Self::Header(name) => has_header(name),
+        }
+    }
+}
+
 #[derive(Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

@@ -6,7 +6,7 @@
 mod bucket;
 
 use tidegate::Settings;
-use tidegate::rules::{Allowance, ChargeWhen, Count, OnMissingKey, Quota, Rate, Rule, View};
+use tidegate::rules::{Allowance, Count, OnMissingKey, Quota, Rate, Rule};
 use tidegate::{Algorithm, Verdict};
 
 use self::bucket::Buckets;
@@ -59,7 +59,7 @@ impl Suggester {
             let peaks = &mut self.rules[index];
             let needed = match &mut peaks.buckets {
                 Some(buckets) => {
-                    let cost = cost_of(index, request, &self.engine);
+                    let cost = self.engine.cost_of(index, request);
                     buckets.add(
                         verdict.client.id,
                         request.record.at,
@@ -132,20 +132,14 @@ fn with_count(allowance: Allowance, count: u64) -> Allowance {
     }
 }
 
-fn cost_of(rule: usize, request: &LoggedRequest, engine: &Engine) -> u64 {
-    let matched = View::new(request, engine.rules(), &()).apply(rule, engine.digester());
-    matched.ok().flatten().map_or(0, |matched| matched.cost)
-}
-
 /// What the request has cost once its response is known.
 fn final_cost(verdict: &Verdict, request: &LoggedRequest, reserved: u64) -> u64 {
-    let is_charged = match &verdict.rule.charge_when {
-        Some(ChargeWhen::Status(statuses)) => {
-            statuses.contains(request.record.status.unwrap_or_default())
-        }
-        Some(ChargeWhen::Header(name)) => request.response_field(name).is_some(),
-        None => true,
-    };
+    let status = request.record.status.unwrap_or_default();
+    let is_charged = verdict
+        .rule
+        .charge_when
+        .as_ref()
+        .is_none_or(|it| it.is_met(status, |name| request.response_field(name).is_some()));
     let settled = verdict.rule.settle.as_ref().and_then(|settle| request.settled(settle));
     if is_charged { settled.unwrap_or(reserved) } else { 0 }
 }

@@ -160,7 +160,7 @@ fn rule_status(verdict: &Verdict, at: Timestamp) -> Option<DescriptorStatus> {
     });
     // Envoy makes its own `Retry-After` of this, and drops any fraction.
     let wait = retry_after.unwrap_or_else(|| reading.reset_at.saturating_since(at));
-    let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
+    let seconds = tidegate_core::secs_ceil(wait);
     Some(DescriptorStatus {
         code: code(is_over),
         current_limit,

@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use arc_swap::ArcSwap;
-use socket2::{Domain, Socket, Type};
 use tidegate::config::serving::{self, Role};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tracing::{debug, warn};
@@ -19,7 +18,7 @@ use super::census::{Census, Peer, Seat};
 use super::{Guard, Node, Seldom, Stream, proxy_protocol, tls};
 
 /// The kernel lowers this to `net.core.somaxconn`.
-const BACKLOG: i32 = 65_535;
+const BACKLOG: u32 = 65_535;
 /// Without descriptors `accept` fails at once, so trying again at once would spin.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
@@ -87,7 +86,7 @@ impl Listener {
             node,
             warning: Seldom::new(),
         };
-        Ok((Arc::new(listener), TcpListener::from_std(socket.into())?))
+        Ok((Arc::new(listener), socket))
     }
 
     pub(super) fn url(&self) -> String {
@@ -209,14 +208,12 @@ impl Arrival {
     }
 }
 
-fn listen(address: SocketAddr) -> io::Result<(Socket, SocketAddr)> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_reuse_address(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    let bound = socket.local_addr()?.as_socket().unwrap_or(address);
-    Ok((socket, bound))
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let bound = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, bound))
 }
 
 /// A dual-stack socket reports IPv4 peers as mapped IPv6 addresses.

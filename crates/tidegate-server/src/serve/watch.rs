@@ -35,7 +35,7 @@ impl Watch {
         self.changed_at = None;
         let config = Config::load(&self.path)?;
         let mut known = std::mem::take(&mut self.stamps);
-        for path in config.files.iter().cloned().chain(config.serving.files()) {
+        for path in config.files.iter().cloned() {
             let stamp = known.get(&path).cloned().unwrap_or_else(|| stamp(&path));
             self.stamps.insert(path, stamp);
         }

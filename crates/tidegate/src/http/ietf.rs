@@ -113,5 +113,5 @@ fn seconds_left(decision: &Decision, verdict: &Verdict, reading: &Reading) -> u6
 }
 
 fn whole_seconds(duration: Duration) -> u64 {
-    (duration.as_secs() + u64::from(duration.subsec_nanos() > 0)).max(1)
+    tidegate_core::secs_ceil(duration).max(1)
 }

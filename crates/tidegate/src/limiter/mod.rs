@@ -48,7 +48,6 @@ pub use self::stats::{Outcomes, RuleStats, Stats, StoreStats};
 pub use self::ticket::{Finish, Ticket, UnsealError};
 use crate::Settings;
 use crate::control::Control;
-use crate::insight::Insight;
 use crate::store::SavedCounter;
 
 /// Decides on requests. Clones share their rules and counts.
@@ -70,7 +69,7 @@ pub struct Limiter(Arc<Engine>);
 
 /// A [`Limiter`] that is not kept alive by this handle.
 #[derive(Clone, Debug)]
-pub struct WeakLimiter(Weak<Engine>);
+pub(crate) struct WeakLimiter(Weak<Engine>);
 
 struct Engine {
     node: Arc<Node>,
@@ -165,7 +164,7 @@ impl Limiter {
     /// # Errors
     ///
     /// The rules cannot work with these settings. The old ones stay.
-    pub fn replace_rules(&self, rules: Option<Vec<Rule>>) -> Result<(), BuildError> {
+    pub(crate) fn replace_rules(&self, rules: Option<Vec<Rule>>) -> Result<(), BuildError> {
         let mut published = self.0.published.lock();
         self.install(self.settings(), rules.clone())?;
         *published = rules;
@@ -210,7 +209,7 @@ impl Limiter {
     }
 
     /// What tells this limiter from all others, and from itself before a restart.
-    pub fn node_id(&self) -> u64 {
+    pub(crate) fn node_id(&self) -> u64 {
         self.0.node.id
     }
 
@@ -219,18 +218,13 @@ impl Limiter {
         &self.0.node.control
     }
 
-    /// The rankings of clients, if the builder was given any.
-    pub fn insight(&self) -> Option<&Arc<Insight>> {
-        self.0.node.insight.as_ref()
-    }
-
     /// Counts since the start, and the state of the stores.
     pub fn stats(&self) -> Stats {
         Stats::of(&self.0.book.load_full())
     }
 
     /// A handle that does not keep the limiter alive.
-    pub fn downgrade(&self) -> WeakLimiter {
+    pub(crate) fn downgrade(&self) -> WeakLimiter {
         WeakLimiter(Arc::downgrade(&self.0))
     }
 
@@ -249,7 +243,7 @@ impl Limiter {
 
 impl WeakLimiter {
     /// The limiter, unless it is gone.
-    pub fn upgrade(&self) -> Option<Limiter> {
+    pub(crate) fn upgrade(&self) -> Option<Limiter> {
         self.0.upgrade().map(Limiter)
     }
 }

@@ -192,9 +192,7 @@ impl Plan {
     pub(super) fn position(&self, name: &str) -> Result<usize, UnknownRule> {
         self.book.rules.position(name).ok_or_else(|| {
             let names = self.book.rules.rules().iter().map(|rule| rule.name.as_str());
-            let nearest =
-                Some(name).filter(|name| name.len() <= 256).and_then(|it| nearest(it, names));
-            UnknownRule { nearest: nearest.map(String::from) }
+            UnknownRule { nearest: nearest(name, names).map(String::from) }
         })
     }
 

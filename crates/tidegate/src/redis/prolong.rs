@@ -25,7 +25,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// Gives every counter at least `lifetime`, until its next use sets its own again.
 pub(super) async fn all(router: Arc<Router>, node_id: u64, lifetime: Duration) {
-    let seconds = lifetime.as_secs() + u64::from(lifetime.subsec_nanos() > 0);
+    let seconds = tidegate_core::secs_ceil(lifetime);
     let scan = Scan { router: &router, node_id, seconds };
     // By then, every counter that was missed has expired.
     let _ = timeout(Duration::from_secs(seconds), scan.run()).await;

@@ -3,6 +3,5 @@
 mod embedded;
 mod remote;
 
-pub(crate) use self::embedded::Embedded;
-pub use self::embedded::SavedCounter;
+pub(crate) use self::embedded::{Embedded, SavedCounter};
 pub use self::remote::{Answer, Call, Done, Health, Ops, Remote, Replies, ShardHealth, StoreError};

@@ -62,7 +62,7 @@ impl Serving {
     }
 
     /// The certificates and keys, whose changes are applied like those of the file itself.
-    pub fn files(&self) -> Vec<PathBuf> {
+    pub(super) fn files(&self) -> Vec<PathBuf> {
         self.clone().tls_files_mut().map(std::mem::take).collect()
     }
 

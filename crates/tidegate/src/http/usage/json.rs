@@ -211,7 +211,7 @@ impl Figures {
             _ => {
                 if let Some(value) = self.next.and_then(|node| self.nodes[node].value)
                     && self.token.len() < self.max_token
-                    && let Some(figure) = super::parse_figure(&self.token)
+                    && let Some(figure) = crate::rules::parse_cost(&self.token)
                 {
                     self.values[value] = Some(figure);
                 }

@@ -8,7 +8,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 
 use self::events::{Events, Piece};
 use self::json::Figures;
-use crate::rules::Settle;
+use crate::rules::{Settle, parse_cost};
 
 /// Follows one response for the figure that one `settle` option names.
 #[derive(Debug)]
@@ -101,11 +101,5 @@ fn is_compressed(headers: &HeaderMap) -> bool {
 }
 
 fn header_figure(headers: &HeaderMap, name: &str) -> Option<u64> {
-    parse_figure(headers.get_all(name).into_iter().next_back()?.as_bytes())
-}
-
-/// A number of units, with any fraction rounded up.
-fn parse_figure(text: &[u8]) -> Option<u64> {
-    let number: f64 = str::from_utf8(text).ok()?.trim().parse().ok()?;
-    (number.is_finite() && number >= 0.0).then(|| number.ceil() as u64)
+    parse_cost(headers.get_all(name).into_iter().next_back()?.as_bytes())
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tidegate_core::Timestamp;
-use tidegate_core::rules::{ChargeWhen, Rule, Settle};
+use tidegate_core::rules::{Rule, Settle};
 use tokio::sync::oneshot;
 
 pub use self::seal::UnsealError;
@@ -83,10 +83,8 @@ impl Ticket {
 
     /// Refunds the rules whose `charge_when` this response does not meet.
     pub fn on_response(&mut self, status: u16, has_header: impl Fn(&str) -> bool) {
-        let is_waived = |hold: &Hold| match &hold.rule.charge_when {
-            Some(ChargeWhen::Status(statuses)) => !statuses.contains(status),
-            Some(ChargeWhen::Header(name)) => !has_header(name),
-            None => false,
+        let is_waived = |hold: &Hold| {
+            hold.rule.charge_when.as_ref().is_some_and(|it| !it.is_met(status, &has_header))
         };
         self.0.correct(|hold| is_waived(hold).then_some(0));
         self.0.holds.retain(|hold| !is_waived(hold));

@@ -15,7 +15,7 @@ use tidegate_core::meter::Log;
 use tidegate_core::op::{self, Held, Op, Reply, State};
 use tidegate_core::{CounterId, Meter, Timestamp};
 
-pub use self::saved::SavedCounter;
+pub(crate) use self::saved::SavedCounter;
 use self::shard::{Occupancy, Shard};
 
 /// Enough that threads seldom meet, and that growing or sweeping one is a short pause.

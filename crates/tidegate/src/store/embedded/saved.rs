@@ -10,13 +10,13 @@ const LOG: u8 = 2; // at and units, for each entry
 
 /// A counter of the embedded store, to keep across a restart.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SavedCounter {
+pub(crate) struct SavedCounter {
     /// Whose it is.
-    pub id: CounterId,
+    pub(crate) id: CounterId,
     /// When it has fully recovered, and can be forgotten.
-    pub expires: Timestamp,
+    pub(crate) expires: Timestamp,
     /// Its state. Empty if it was deleted.
-    pub state: Vec<u8>,
+    pub(crate) state: Vec<u8>,
 }
 
 pub(super) fn encode(state: &State) -> Vec<u8> {
