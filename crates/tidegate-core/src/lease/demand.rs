@@ -27,12 +27,19 @@ impl Demand {
     }
 
     /// The units that the next second is likely to need.
-    pub(super) fn expected(&self) -> u64 {
+    fn expected(&self) -> u64 {
         let lately = if self.requests >= WARM_REQUESTS { self.units } else { 0 };
         lately.max(self.units_before)
     }
 
-    /// The same for so many microseconds.
+    /// Enough for the next second even if chance brings more: requests arrive at random, so a lease
+    /// of just the expected size would run out early every other time.
+    pub(super) fn ample(&self) -> u64 {
+        let expected = self.expected();
+        expected.saturating_add(2 * expected.isqrt())
+    }
+
+    /// The units that are expected in so many microseconds.
     pub(super) fn within(&self, span: u64) -> u64 {
         mul_div(self.expected(), span, 0, LIFETIME).0
     }

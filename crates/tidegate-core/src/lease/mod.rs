@@ -142,7 +142,7 @@ impl Account {
 
     /// The lease to ask for with a call, if any. Its outcome must be reported, even a failure.
     pub fn ask(&mut self, terms: &Terms, now: Timestamp) -> Option<LeaseRequest> {
-        let mut want = self.demand.expected().min(terms.ceiling);
+        let mut want = self.demand.ample().min(terms.ceiling);
         if !self.denials.is_over(now) {
             want = want.min(self.demand.within(8 * self.round_trip).max(CONTESTED_LEASE));
         }

@@ -30,13 +30,15 @@ const FAREWELL: Duration = Duration::from_secs(2);
 
 /// Spreads a round of work on some parts evenly over time.
 pub(super) struct Rotor {
-    /// The steady time up to which the parts have had their turn.
+    /// By the steady clock. Turns are counted from it, so they do not depend on the time of day.
+    began: Timestamp,
+    /// The microseconds since then in which the parts have had their turn.
     served: AtomicU64,
 }
 
 impl Rotor {
     pub(super) fn new(now: Timestamp) -> Self {
-        Self { served: now.as_micros().into() }
+        Self { began: now, served: 0.into() }
     }
 
     /// Those of `parts` whose turn has come since the last call, if all have one in each `round`.
@@ -46,7 +48,7 @@ impl Rotor {
         round: Duration,
         parts: usize,
     ) -> impl Iterator<Item = usize> + use<> {
-        let (now, step) = (now.as_micros(), (micros(round) / parts as u64).max(1));
+        let (now, step) = (now.micros_since(self.began), (micros(round) / parts as u64).max(1));
         let turns = self.served.fetch_max(now, Relaxed) / step..now / step;
         turns.take(parts).map(move |turn| (turn % parts as u64) as usize)
     }
