@@ -14,6 +14,12 @@ fn the_promises_hold_through_refusals_and_outages() {
     assert!(totals.degraded > 100, "{totals:?}");
 }
 
+/// A reply that waited out a pause once set the node's idea of the store's time back past midnight.
+#[test]
+fn a_late_reply_misdates_no_quota() {
+    assert!(run(&Scenario::random(45_729)).degraded > 0);
+}
+
 #[test]
 fn a_seed_always_plays_the_same() {
     for seed in 40..45 {

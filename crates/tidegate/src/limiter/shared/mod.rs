@@ -27,9 +27,6 @@ use crate::store::{Answer, Call, Embedded, Ops, Remote, Replies, StoreError};
 /// The store's clock is not known yet.
 const UNKNOWN: i64 = i64::MIN;
 
-/// Smaller changes of the offset are only the jitter of round trips, in microseconds.
-const JITTER: u64 = 2_000;
-
 /// Clocks that differ by less are taken to agree. Replies take time, and shifting by that alone
 /// could carry usage into the next window.
 const SKEW: u64 = 1_000_000;
@@ -167,15 +164,21 @@ impl Shared {
     ) -> Result<Reply, StoreError> {
         let mut reply = result.as_ref().map_err(|error| *error).and_then(|answer| {
             let reply = *answer.replies.get(nth).ok_or(StoreError::ReplyLost)?;
-            let offset = difference(answer.now, trip.received);
-            if offset.abs_diff(self.offset.load(Relaxed)) > JITTER {
-                self.offset.store(offset, Relaxed);
-            }
+            self.note_time(answer.now, trip);
             self.remember(op, reply, answer.now, trip.received);
             Ok(reply)
         });
         self.update_account(op, terms, reply.as_mut().ok(), trip);
         reply
+    }
+
+    /// The store read its clock at some moment of the trip. A slow one, as across a pause of this
+    /// process, says little, so the offset changes only if the trip rules it out.
+    fn note_time(&self, store_now: Timestamp, trip: Trip) {
+        let [least, most] = [trip.received, trip.sent].map(|steady| difference(store_now, steady));
+        if !(least..=most).contains(&self.offset.load(Relaxed)) {
+            self.offset.store(least, Relaxed);
+        }
     }
 
     /// Notes a reply on the embedded store, in the node's own time, to fall back on.
