@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, bail};
 use axum::body::Body;
 use axum::extract::ConnectInfo;
-use http::{Request, Response};
-use tidegate::http::RateLimitLayer;
+use http::{HeaderValue, Request, Response};
+use tidegate::http::{RateLimitLayer, names};
 use tidegate::rules::{Rate, Rule};
 use tidegate::{Limiter, Settings};
 use tower_governor::GovernorLayer;
@@ -43,17 +43,23 @@ fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let limiter = Limiter::new(Settings::with_rules([rule]))?;
     let mut tidegate = RateLimitLayer::new(limiter).layer(Application);
 
-    let mut turns = [const { Vec::new() }; 3];
+    let mut turns = [const { Vec::new() }; 4];
     for _ in 0..if bench.quick { 5 } else { 15 } {
         turns[0].push(turn(&mut Application, 0)?);
         turns[1].push(turn(&mut governor, 2)?);
         turns[2].push(turn(&mut tidegate, 3)?);
+        turns[3].push(turn(&mut Floor, 3)?);
     }
-    let [bare, theirs, ours] = turns.map(|mut nanos| {
+    let [bare, theirs, ours, floor] = turns.map(|mut nanos| {
         nanos.sort_by(f64::total_cmp);
         nanos[nanos.len() / 2]
     });
-    let lines = [("no layer", bare), ("tower_governor", theirs), ("Tidegate", ours)];
+    let lines = [
+        ("no layer", bare),
+        ("tower_governor", theirs),
+        ("Tidegate", ours),
+        ("floor: three fixed headers", floor),
+    ];
     let lines = lines.map(|(name, nanos)| [name.into(), number(nanos), number(nanos - bare)]);
     println!("{}", Table::new(["", "ns per request", "Added"], lines));
     Ok(vec![Finding {
@@ -107,5 +113,26 @@ impl<B> Service<Request<B>> for Application {
 
     fn call(&mut self, _: Request<B>) -> Self::Future {
         ready(Ok(Response::new(Body::empty())))
+    }
+}
+
+/// Decides nothing.
+struct Floor;
+
+impl<B> Service<Request<B>> for Floor {
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = Ready<Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Request<B>) -> Self::Future {
+        let mut response = Response::new(Body::empty());
+        for name in [&names::LIMIT, &names::REMAINING, &names::RESET] {
+            response.headers_mut().insert(name, const { HeaderValue::from_static("1") });
+        }
+        ready(Ok(response))
     }
 }
