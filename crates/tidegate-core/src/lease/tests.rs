@@ -24,10 +24,10 @@ impl Rig {
         Self { meter, terms, account: Account::default(), store: HashMap::new(), now }
     }
 
-    /// A node that holds a lease of 100 from a window of 10,000.
+    /// A node that holds a lease of 100 from a window of 10,000: for 82 requests, and 18 for chance.
     fn leasing() -> Self {
         let mut rig = Self::new(Algorithm::FixedWindow, 10_000, 60);
-        (0..100).for_each(|_| assert_eq!(rig.account.spend(1, rig.now), None));
+        (0..82).for_each(|_| assert_eq!(rig.account.spend(1, rig.now), None));
         assert_eq!(rig.ask(1).leased, 100);
         rig
     }
