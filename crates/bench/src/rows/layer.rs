@@ -38,17 +38,17 @@ fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let mut config = GovernorConfigBuilder::default();
     config.period(Duration::from_secs(3600) / PER_HOUR).burst_size(PER_HOUR);
     let config = config.use_headers().finish().context("tower_governor refused its settings")?;
-    let mut governor = GovernorLayer::<_, _, Body>::new(config).layer(Application);
+    let mut governor = GovernorLayer::<_, _, Body>::new(config).layer(Application::<0>);
     let rule = Rule::limit("api", Rate::per_hour(PER_HOUR)).with_key("ip".parse()?);
     let limiter = Limiter::new(Settings::with_rules([rule]))?;
-    let mut tidegate = RateLimitLayer::new(limiter).layer(Application);
+    let mut tidegate = RateLimitLayer::new(limiter).layer(Application::<0>);
 
     let mut turns = [const { Vec::new() }; 4];
     for _ in 0..if bench.quick { 5 } else { 15 } {
-        turns[0].push(turn(&mut Application, 0)?);
+        turns[0].push(turn(&mut Application::<0>, 0)?);
         turns[1].push(turn(&mut governor, 2)?);
         turns[2].push(turn(&mut tidegate, 3)?);
-        turns[3].push(turn(&mut Floor, 3)?);
+        turns[3].push(turn(&mut Application::<3>, 3)?);
     }
     let [bare, theirs, ours, floor] = turns.map(|mut nanos| {
         nanos.sort_by(f64::total_cmp);
@@ -99,27 +99,11 @@ fn request() -> Result<Request<Body>> {
     Ok(request.header("host", "api.example.com").header("accept", "*/*").body(Body::empty())?)
 }
 
+/// Answers at once, with so many of the three headers.
 #[derive(Clone)]
-struct Application;
+struct Application<const HEADERS: usize>;
 
-impl<B> Service<Request<B>> for Application {
-    type Response = Response<Body>;
-    type Error = Infallible;
-    type Future = Ready<Result<Response<Body>, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, _: Request<B>) -> Self::Future {
-        ready(Ok(Response::new(Body::empty())))
-    }
-}
-
-/// Decides nothing.
-struct Floor;
-
-impl<B> Service<Request<B>> for Floor {
+impl<B, const HEADERS: usize> Service<Request<B>> for Application<HEADERS> {
     type Response = Response<Body>;
     type Error = Infallible;
     type Future = Ready<Result<Response<Body>, Infallible>>;
@@ -130,7 +114,7 @@ impl<B> Service<Request<B>> for Floor {
 
     fn call(&mut self, _: Request<B>) -> Self::Future {
         let mut response = Response::new(Body::empty());
-        for name in [&names::LIMIT, &names::REMAINING, &names::RESET] {
+        for &name in &[&names::LIMIT, &names::REMAINING, &names::RESET][..HEADERS] {
             response.headers_mut().insert(name, const { HeaderValue::from_static("1") });
         }
         ready(Ok(response))
