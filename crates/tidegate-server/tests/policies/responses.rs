@@ -38,7 +38,9 @@ pub(crate) async fn a_caller_finishes_on_any_node(store: Store) {
     let client = Client::new();
     let sam = json!({ "attributes": { "user": "sam" } });
     let check = async || client.post(first.check_url("/v1/check")).json(&sam).send().await.json();
-    for (status, cost) in [(200, 30), (401, 250), (200, 0), (403, 20)] {
+    for (status, cost) in
+        [200, 401, 200, 403].into_iter().zip(json!([30, 250.0, 0, 20]).as_array().unwrap())
+    {
         let ticket = check().await["ticket"].take();
         assert_eq!(check().await["allowed"], false, "the slot is taken");
         let end = json!({ "ticket": ticket, "status": status, "cost": cost });
