@@ -58,9 +58,13 @@ impl Tally {
     }
 
     pub(crate) fn p99(&mut self) -> Option<Duration> {
-        let rank = self.latencies.len() * 99 / 100;
-        (!self.latencies.is_empty()).then(|| *self.latencies.select_nth_unstable(rank).1)
+        p99(&mut self.latencies)
     }
+}
+
+pub(crate) fn p99(latencies: &mut [Duration]) -> Option<Duration> {
+    let rank = latencies.len() * 99 / 100;
+    (!latencies.is_empty()).then(|| *latencies.select_nth_unstable(rank).1)
 }
 
 /// Keeps each of `callers` making one `call` after another for as long as the schedule lasts.

@@ -142,8 +142,7 @@ async fn take_turn(node: &Limiter, rules: [&str; 2]) -> Result<[Vec<Duration>; 2
 
 /// In microseconds.
 fn p99(mut times: Vec<Duration>) -> f64 {
-    times.sort_unstable();
-    times[times.len() * 99 / 100].as_secs_f64() * 1e6
+    crate::load::p99(&mut times).map_or(f64::NAN, |it| it.as_secs_f64() * 1e6)
 }
 
 /// 1,000 clients use a quota in every region while all links are cut.

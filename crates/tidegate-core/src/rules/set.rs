@@ -21,6 +21,8 @@ pub struct RuleSet {
     domains: Vec<u64>,
     /// By rule, that of a single attribute whose values have only one spelling.
     verbatim_domains: Vec<Option<u64>>,
+    /// The positions of the rules that count by a part of the path.
+    pub(super) keyed_by_param: Vec<usize>,
     pub(super) index: Index,
     /// The rules that may need the body, indexed by what is known before it is read.
     pub(super) body_index: Index,
@@ -40,10 +42,13 @@ impl RuleSet {
         }
         let by_attributes = || rules.iter().enumerate().filter(|(_, rule)| !rule.envoy);
         let with_body = by_attributes().filter(|(_, rule)| rule.reads_body() || rule.weighs_body());
+        let has_param =
+            |rule: &Rule| rule.key.attributes().iter().any(|it| it.source() == Source::Param);
         Ok(Self {
             positions: rules.iter().enumerate().map(|(at, rule)| (rule.name.clone(), at)).collect(),
             domains: rules.iter().map(key_domain).collect(),
             verbatim_domains: rules.iter().map(verbatim_domain).collect(),
+            keyed_by_param: (0..rules.len()).filter(|&at| has_param(&rules[at])).collect(),
             index: Index::new(by_attributes(), |source| {
                 !matches!(source, Source::Body | Source::Param)
             }),

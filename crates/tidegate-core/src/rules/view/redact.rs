@@ -14,6 +14,9 @@ impl<R: Request, L: Lookup> View<'_, R, L> {
     /// The path as rules read it, with its digest in place of each `param.NAME` that a rule counts
     /// by. `None` if it has no such part.
     pub fn redacted_path(&self, digester: &Digester) -> Option<String> {
+        if self.set.keyed_by_param.is_empty() {
+            return None;
+        }
         self.path()?.readings().find_map(|path| {
             let mut clients = self.clients_in(path, digester);
             clients.sort_unstable();
@@ -30,10 +33,10 @@ impl<R: Request, L: Lookup> View<'_, R, L> {
     }
 
     /// Where each client starts and ends in `path`. It is as secret when the rest of its rule's
-    /// `match` fails, or the address is exempt, so every rule is tried.
+    /// `match` fails, or the address is exempt, so every such rule is tried.
     fn clients_in(&self, path: &[u8], digester: &Digester) -> Vec<(usize, usize, ClientId)> {
         let mut clients = Vec::new();
-        for rule in self.set.rules() {
+        for rule in self.set.keyed_by_param.iter().map(|&at| &self.set.rules()[at]) {
             for param in rule.key.attributes().iter().filter(|it| it.source() == Source::Param) {
                 let mut routes = rule.matches.iter().flat_map(|matches| matches.routes());
                 if let Some(value) = routes.find_map(|route| route.capture(path, param.name()))

@@ -12,8 +12,8 @@ use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use serde::Serialize;
 use tidegate::http::{HttpRequest, error_of};
-use tidegate::rules::{Attribute, Request, Source};
-use tidegate::{ClientId, Decision, Limiter};
+use tidegate::rules::{Attribute, Request, Source, View};
+use tidegate::{ClientId, Decision, Directory, Limiter};
 
 use super::AccessLog;
 use crate::gateway::UpstreamHealth;
@@ -55,10 +55,10 @@ impl AccessLog {
     pub(in crate::gateway) fn begin(self: &Arc<Self>, request: &HttpRequest<'_>) -> Box<Entry> {
         let path = request.target().and_then(|target| target.split('?').next());
         let limiter = &self.node.limiter;
-        let (host, redacted) = limiter.with_view(request, |view| {
+        let (host, redacted, attributes) = limiter.with_view(request, |view| {
             let host = view.value(&HOST).ok().flatten();
             let host = host.map(|host| String::from_utf8_lossy(&host).into_owned());
-            (host, view.redacted_path(limiter.digester()))
+            (host, view.redacted_path(limiter.digester()), key_digests(limiter, view))
         });
         let line = Line {
             time: format!("{:.6}", jiff::Timestamp::now()),
@@ -67,7 +67,7 @@ impl AccessLog {
             host,
             path: redacted.or_else(|| path.map(str::to_owned)),
             status: CLIENT_LEFT,
-            attributes: key_digests(limiter, request),
+            attributes,
             ..Line::default()
         };
         Box::new(Entry { log: self.clone(), started: Instant::now(), line })
@@ -75,23 +75,24 @@ impl AccessLog {
 }
 
 /// A digest of each value that a rule counts by: enough for a replay to tell clients apart.
-fn key_digests(limiter: &Limiter, request: &HttpRequest<'_>) -> BTreeMap<String, Option<ClientId>> {
+fn key_digests(
+    limiter: &Limiter,
+    view: &View<'_, HttpRequest<'_>, Directory<'_>>,
+) -> BTreeMap<String, Option<ClientId>> {
     let (rules, digester) = (limiter.rules(), limiter.digester());
     let mut digests = BTreeMap::new();
-    limiter.with_view(request, |view| {
-        let candidates = view.candidates().filter_map(|position| rules.rules().get(position));
-        for attribute in candidates.flat_map(|rule| rule.key.attributes()) {
-            let has_own_field = matches!(
-                attribute.source(),
-                Source::Ip | Source::Method | Source::Host | Source::Path | Source::Param
-            );
-            // The body has not been read.
-            if !has_own_field && attribute.source() != Source::Body {
-                let client = view.client_by(attribute, digester).ok().flatten();
-                digests.insert(attribute.to_string(), client.map(|client| client.id));
-            }
+    let candidates = view.candidates().filter_map(|position| rules.rules().get(position));
+    for attribute in candidates.flat_map(|rule| rule.key.attributes()) {
+        let has_own_field = matches!(
+            attribute.source(),
+            Source::Ip | Source::Method | Source::Host | Source::Path | Source::Param
+        );
+        // The body has not been read.
+        if !has_own_field && attribute.source() != Source::Body {
+            let client = view.client_by(attribute, digester).ok().flatten();
+            digests.insert(attribute.to_string(), client.map(|client| client.id));
         }
-    });
+    }
     digests
 }
 
