@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use http::header::ALLOW;
+use http::header::{ALLOW, CONNECTION};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
@@ -57,12 +57,21 @@ pub(crate) async fn serve_connection(
             let Some(stream) = express::serve(stream, &caller, timeouts.idle).await else { return };
             let respond = move |request| {
                 let caller = caller.clone();
-                async move { caller.respond(request).await.map(Full::new) }
+                async move { closing_if_unread(caller.respond(request).await).map(Full::new) }
             };
             Box::pin(serve::http::serve(stream, &node, respond)).await;
         }
         Ok(Err(_)) | Err(_) => {}
     }
+}
+
+/// hyper ends an HTTP/1.1 connection whose body was given up, and a caller that is not told so would
+/// lose its next call.
+fn closing_if_unread(mut response: Response<Bytes>) -> Response<Bytes> {
+    if matches!(response.status(), StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 /// Whoever is at the other end of a connection, and the node that it is asking.
