@@ -8,7 +8,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpSocket;
 
 /// Below the ephemeral range, so the kernel never gives one of these to an outgoing connection.
-const PORTS: Range<u16> = 12_000..32_000;
+/// None begins like the examples' 3000, which tests replace as text.
+const PORTS: Range<u16> = 12_000..30_000;
 
 /// A TCP port is claimed by holding the UDP port of the same number: every test process on the
 /// machine sees the claim, and the kernel withdraws it when this process ends.
